@@ -1,0 +1,106 @@
+//! The `orphanless` command: words in, text out. It uses the library's public API alone.
+
+#![forbid(unsafe_code)]
+
+mod grammar;
+mod manual;
+mod options;
+mod reclaim;
+mod registry;
+mod run;
+mod stop;
+mod text;
+mod units;
+
+use std::ffi::OsString;
+use std::io;
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+/// A bad option, or a failure of our own. `env` and `timeout` use the same number.
+const FAILURE: u8 = 125;
+/// What was asked for is not there, or has not gone.
+const UNFULFILLED: u8 = 1;
+
+// Before `main`, so that the provider gets SIGPIPE and closed streams as we did.
+orphanless::init_before_main!();
+
+fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let outcome = match grammar::for_words(&words).try_get_matches_from(&words) {
+        Ok(matches) => dispatch(&matches),
+        Err(error) => return explain(&error, &words),
+    };
+    match outcome {
+        Ok(code) => code,
+        // Whoever read our output, such as `head`, has all that it wanted.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            text::remark(&error.to_string());
+            ExitCode::from(FAILURE)
+        }
+    }
+}
+
+fn dispatch(matches: &ArgMatches) -> io::Result<ExitCode> {
+    let (name, matches) = matches.subcommand().unwrap_or(("run", matches));
+    if name == "run" {
+        return Err(run::become_supervisor(matches));
+    }
+    // A supervisor has a logger of its own, which cannot block.
+    env_logger::init_from_env(env_logger::Env::new().filter_or("ORPHANLESS_LOG", "off"));
+    match name {
+        "list" => registry::list(matches),
+        "discover" => registry::discover(matches),
+        "sweep" => registry::sweep(matches),
+        "stop" => stop::stop(matches),
+        "reclaim" => reclaim::reclaim(matches),
+        "completions" => manual::completions(matches),
+        _ => manual::man(),
+    }
+}
+
+fn explain(error: &clap::Error, words: &[OsString]) -> ExitCode {
+    if !error.use_stderr() {
+        let _nobody_to_tell = error.print();
+        return ExitCode::SUCCESS;
+    }
+    let message = missing_dashes(error, words).unwrap_or_else(|| error.render().to_string());
+    match message.strip_prefix("error: ") {
+        Some(problem) => text::remark(problem.trim_end()),
+        None => drop(error.print()),
+    }
+    ExitCode::from(FAILURE)
+}
+
+/// For `orphanless npm run dev`: the line that was meant.
+fn missing_dashes(error: &clap::Error, words: &[OsString]) -> Option<String> {
+    let stray = match (
+        error.kind(),
+        error.get(ContextKind::InvalidArg),
+        error.get(ContextKind::InvalidSubcommand),
+    ) {
+        (
+            ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict,
+            Some(ContextValue::String(word)),
+            _,
+        )
+        | (_, _, Some(ContextValue::String(word))) => word,
+        _ => return None,
+    };
+    if stray.starts_with('-') || grammar::names_subcommand(words) {
+        return None;
+    }
+    // The same word may have been an option's value before.
+    let is_stray = |&at: &usize| words[at] == **stray && grammar::are_whole_options(&words[..at]);
+    let at = (1..words.len()).find(is_stray)?;
+    let quoted = |words: &[OsString]| {
+        words.iter().map(|word| format!(" {}", text::shell_word(word))).collect::<String>()
+    };
+    let meant = format!("orphanless{} --{}", quoted(&words[1..at]), quoted(&words[at..]));
+    Some(format!(
+        "error: the program goes after `--`:\n\n    {meant}\n\n`orphanless --help` lists the options and subcommands."
+    ))
+}

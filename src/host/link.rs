@@ -1,0 +1,253 @@
+//! The line to one supervisor: what it has said, and waiting for more from any number of threads.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::process::ExitStatus;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::model::error::Refusal;
+use crate::model::event::{Cast, Decoder, NEWS_LIMIT, News, Request, to_line};
+use crate::model::identity::Pid;
+use crate::model::policy::Policy;
+use crate::model::report::{Cause, Ready, Report, Step, Survivor};
+use crate::sys::fd::{self, Want};
+use crate::sys::{endpoint, table};
+use crate::tree::force::{Force, LOOK_EVERY};
+
+/// All that a supervisor has said.
+#[derive(Debug)]
+pub(crate) struct Heard {
+    decoder: Decoder,
+    pub hello: bool,
+    pub cast: Option<Cast>,
+    pub refusal: Option<Refusal>,
+    pub ready: Option<Ready>,
+    pub root_has_exited: bool,
+    pub root_status: Option<ExitStatus>,
+    pub stopping: Option<(Cause, Step)>,
+    pub tail: Vec<u8>,
+    pub tails_asked: u64,
+    pub tails_answered: u64,
+    pub report: Option<Report>,
+    /// Whether the socket has ended.
+    pub has_ended: bool,
+    /// When a close that has been asked for is forced, if ever.
+    pub force_at: Option<Instant>,
+    pub close_was_asked: bool,
+    /// Whether a thread is asleep on the socket. It alone reads it then, or it could miss news.
+    has_listener: bool,
+}
+
+impl Default for Heard {
+    fn default() -> Heard {
+        Heard {
+            decoder: Decoder::new(NEWS_LIMIT),
+            hello: false,
+            cast: None,
+            refusal: None,
+            ready: None,
+            root_has_exited: false,
+            root_status: None,
+            stopping: None,
+            tail: Vec::new(),
+            tails_asked: 0,
+            tails_answered: 0,
+            report: None,
+            has_ended: false,
+            force_at: None,
+            close_was_asked: false,
+            has_listener: false,
+        }
+    }
+}
+
+impl Heard {
+    /// Takes all that is there, and does not block.
+    pub fn read_from(&mut self, socket: &UnixStream) {
+        let mut buffer = [0; 4096];
+        while !self.has_ended {
+            match endpoint::receive(socket.as_fd(), &mut buffer) {
+                Ok(0) => self.has_ended = true,
+                Ok(count) => {
+                    self.decoder.feed(&buffer[..count]).into_iter().for_each(|news| self.note(news))
+                }
+                // It is reported once, and what was sent before it can still be read.
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn note(&mut self, news: News) {
+        match news {
+            News::Hello => self.hello = true,
+            News::Started(cast) => self.cast = Some(cast),
+            News::Refused(refusal) => self.refusal = Some(refusal),
+            News::Ready(ready) => self.ready = Some(ready),
+            News::RootExited(exit) => {
+                (self.root_has_exited, self.root_status) = (true, exit.status)
+            }
+            News::Stopping { cause, step } => self.stopping = Some((cause, step)),
+            News::Tail { asked, bytes } => (self.tails_answered, self.tail) = (asked, bytes.0),
+            // A guard that takes over at the very end says it again, and knows less.
+            News::Finished(report) => drop(self.report.get_or_insert(report)),
+        }
+    }
+}
+
+/// What a run has come to, once anybody has waited for it.
+#[derive(Debug)]
+pub(super) struct Outcome {
+    pub report: Report,
+    pub force: Option<Force>,
+    /// When `report` was last brought up to date.
+    pub at: Instant,
+}
+
+/// Whose supervisor it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kinship {
+    /// Ours. The guard is our child, and holds the socket too.
+    Child(Pid),
+    /// Somebody else's, found in the registry.
+    Listed,
+    /// The same, but in another pid namespace, where our pids would name strangers.
+    OutOfSight,
+}
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    socket: Option<UnixStream>,
+    pub cast: Cast,
+    pub kinship: Kinship,
+    /// How long the supervisor may take over a close, and over a kill.
+    pub stop_time: Duration,
+    pub kill_time: Duration,
+    /// Those that the record names, of a run whose supervisor has given up.
+    pub survivors: Vec<Survivor>,
+    heard: Mutex<Heard>,
+    has_heard: Condvar,
+    pub(super) outcome: Mutex<Option<Outcome>>,
+}
+
+impl Link {
+    pub(super) fn to_child(
+        socket: UnixStream,
+        guard: Pid,
+        cast: Cast,
+        heard: Heard,
+        policy: Policy,
+    ) -> Link {
+        let from_sigkill =
+            Policy { stdin_grace: Duration::ZERO, term_grace: Duration::ZERO, ..policy };
+        Link {
+            kill_time: from_sigkill.full_stop_time(),
+            heard: Mutex::new(heard),
+            ..Link::new(Some(socket), cast, Kinship::Child(guard), policy.full_stop_time())
+        }
+    }
+
+    pub fn new(
+        socket: Option<UnixStream>,
+        cast: Cast,
+        kinship: Kinship,
+        stop_time: Duration,
+    ) -> Link {
+        Link {
+            heard: Mutex::new(Heard { has_ended: socket.is_none(), ..Heard::default() }),
+            socket,
+            cast,
+            kinship,
+            stop_time,
+            kill_time: stop_time,
+            survivors: Vec::new(),
+            has_heard: Condvar::new(),
+            outcome: Mutex::new(None),
+        }
+    }
+
+    pub fn socket(&self) -> Option<BorrowedFd<'_>> {
+        self.socket.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Returns whether it was sent.
+    pub fn ask(&self, request: Request) -> bool {
+        let line = to_line(&request);
+        self.socket().is_some_and(|socket| {
+            endpoint::send(socket, &line).is_ok_and(|sent| sent == line.len())
+        })
+    }
+
+    /// Whether guard and supervisor have both gone, so that nothing more will be said.
+    pub fn is_over(&self, heard: &Heard) -> bool {
+        heard.has_ended
+            && match self.kinship {
+                Kinship::Child(_) | Kinship::OutOfSight => true,
+                Kinship::Listed => {
+                    [self.cast.guard, self.cast.supervisor].into_iter().all(table::is_gone)
+                }
+            }
+    }
+
+    /// What has been said so far.
+    pub fn heard(&self) -> MutexGuard<'_, Heard> {
+        self.hear_until(Some(Instant::now()), |_| false)
+    }
+
+    /// Waits until `is_enough`, or the deadline, or the time to force a close, or the end.
+    pub fn hear_until(
+        &self,
+        deadline: Option<Instant>,
+        is_enough: impl Fn(&Heard) -> bool,
+    ) -> MutexGuard<'_, Heard> {
+        let mut heard = lock(&self.heard);
+        loop {
+            if let Some(socket) = self.socket.as_ref().filter(|_| !heard.has_listener) {
+                heard.read_from(socket);
+                self.has_heard.notify_all();
+            }
+            let force_at = heard.force_at.filter(|_| heard.report.is_none());
+            let left = deadline
+                .into_iter()
+                .chain(force_at)
+                .min()
+                .map(|at| at.saturating_duration_since(Instant::now()));
+            if is_enough(&heard) || left == Some(Duration::ZERO) || self.is_over(&heard) {
+                return heard;
+            }
+            heard = match self.socket().filter(|_| !heard.has_ended && !heard.has_listener) {
+                Some(socket) => {
+                    heard.has_listener = true;
+                    drop(heard);
+                    if fd::wait(&[(socket, Want::Read)], left).is_err() {
+                        std::thread::sleep(LOOK_EVERY);
+                    }
+                    let mut heard = lock(&self.heard);
+                    heard.has_listener = false;
+                    heard
+                }
+                None => {
+                    // With the socket gone, only looking shows the end of somebody else's process.
+                    let nap = if heard.has_ended { LOOK_EVERY } else { Duration::MAX };
+                    let nap = left.map_or(nap, |left| left.min(nap));
+                    self.has_heard
+                        .wait_timeout(heard, nap)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0
+                }
+            };
+        }
+    }
+}
+
+/// A panic in one caller must not keep the others from closing the tree.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `None` for a wait so long that it never ends.
+pub(crate) fn after(wait: Duration) -> Option<Instant> {
+    Instant::now().checked_add(wait)
+}

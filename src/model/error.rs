@@ -1,0 +1,240 @@
+//! What can go wrong before a provider runs, or in asking about one.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::plan::{Bytes, Plan};
+use super::report::{Cause, Report};
+
+/// Why a call failed. It converts into an [`io::Error`] of the kind that [`kind`](Error::kind)
+/// gives, which for a failed spawn is the kind that `std::process` would have given.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no executable that could be the supervisor.
+    #[error(
+        "no supervisor: call `orphanless::init()` first in `main`, or put \
+         `orphanless::init_before_main!();` in a test crate, or name an orphanless binary with \
+         `Command::supervisor`"
+    )]
+    NotInitialized,
+    /// An option has a value that cannot work, or does not go with another.
+    #[error("bad `{option}`: {problem}")]
+    #[non_exhaustive]
+    InvalidOption {
+        /// The name of the [`Command`](crate::Command) method that set it.
+        option: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The program does not exist, or is not on the `PATH`.
+    #[error("program {program:?} was not found")]
+    #[non_exhaustive]
+    ProgramNotFound {
+        /// The program as it was named.
+        program: OsString,
+    },
+    /// The program exists, but the interpreter or loader that it names does not.
+    #[error("program {program:?} exists, but its interpreter {}was not found",
+        .interpreter.as_ref().map(|path| format!("{path:?} ")).unwrap_or_default())]
+    #[non_exhaustive]
+    InterpreterNotFound {
+        /// The program as it was named.
+        program: OsString,
+        /// What its `#!` line names, if it has one.
+        interpreter: Option<PathBuf>,
+    },
+    /// The program cannot be started for another reason, such as its permissions.
+    #[error("program {program:?} cannot be started: {source}")]
+    #[non_exhaustive]
+    CannotStart {
+        /// The program as it was named.
+        program: OsString,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// The working folder is missing or cannot be entered.
+    #[error("working folder {path:?} cannot be entered: {source}")]
+    #[non_exhaustive]
+    WorkingDirectory {
+        /// The folder as it was named.
+        path: PathBuf,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// The owner was gone before the provider could be started.
+    #[error("the owner is already gone, so nothing was started")]
+    OwnerGone,
+    /// Another tree holds the key, or the last one that did has not been proven gone.
+    #[error("key {key:?} is held: {reason}")]
+    #[non_exhaustive]
+    KeyHeld {
+        /// The key.
+        key: String,
+        /// Who holds it, and what can be done about that.
+        reason: String,
+    },
+    /// The run ended before the provider was ready.
+    #[error("the provider ended before it was ready ({}){}", summary(.report), tail(.stderr_tail))]
+    #[non_exhaustive]
+    NotReady {
+        /// How it ended, as far as that is known yet.
+        report: Box<Report>,
+        /// The end of its stderr, where that is piped or null.
+        stderr_tail: Vec<u8>,
+    },
+    /// The root has exited, so it cannot be signalled.
+    #[error("the provider has already exited")]
+    RootExited,
+    /// The system refused something else that was needed.
+    #[error("cannot {action}: {source}")]
+    #[non_exhaustive]
+    System {
+        /// What was being done.
+        action: String,
+        /// The system's reason.
+        source: io::Error,
+    },
+}
+
+fn summary(report: &Report) -> String {
+    match report.status {
+        Some(status) => format!("{}, {status}", report.cause),
+        None => report.cause.to_string(),
+    }
+}
+
+fn tail(stderr: &[u8]) -> String {
+    match String::from_utf8_lossy(stderr).trim_end() {
+        "" => String::new(),
+        text => format!("; its stderr ended with:\n{text}"),
+    }
+}
+
+impl Error {
+    /// The nearest [`io::ErrorKind`].
+    pub fn kind(&self) -> io::ErrorKind {
+        use io::ErrorKind::*;
+        match self {
+            Error::CannotStart { source, .. }
+            | Error::WorkingDirectory { source, .. }
+            | Error::System { source, .. } => source.kind(),
+            Error::ProgramNotFound { .. } | Error::InterpreterNotFound { .. } => NotFound,
+            Error::InvalidOption { .. } | Error::RootExited => InvalidInput,
+            Error::NotInitialized => Unsupported,
+            Error::KeyHeld { .. } => ResourceBusy,
+            Error::OwnerGone | Error::NotReady { .. } => Other,
+        }
+    }
+
+    /// For `map_err`: says what was being done.
+    pub(crate) fn while_trying(action: impl Into<String>) -> impl FnOnce(io::Error) -> Error {
+        move |source| Error::System { action: action.into(), source }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> io::Error {
+        io::Error::new(error.kind(), error)
+    }
+}
+
+/// The symbolic name of an error number, such as `ENOENT`.
+pub(crate) fn errno_name(errno: i32) -> String {
+    format!("{:?}", Errno::from_raw(errno))
+}
+
+pub(crate) fn errno_of(error: &io::Error) -> i32 {
+    error.raw_os_error().unwrap_or(libc::EIO)
+}
+
+/// Why a supervisor started no provider, in a form that can be sent to its host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Refusal {
+    Exec {
+        errno: i32,
+    },
+    Interpreter {
+        path: Option<Bytes>,
+    },
+    Folder {
+        errno: i32,
+    },
+    OwnerGone,
+    GuardLost,
+    KeyHeld {
+        reason: String,
+    },
+    /// A stop signal came while the run waited for its key.
+    Interrupted {
+        signal: i32,
+    },
+    System {
+        action: String,
+        errno: i32,
+    },
+}
+
+impl Refusal {
+    /// For `map_err`: says what was being done.
+    pub fn while_trying(action: &str) -> impl FnOnce(io::Error) -> Refusal {
+        move |error| match error.raw_os_error() {
+            Some(errno) => Refusal::System { action: action.to_owned(), errno },
+            None => Refusal::System { action: format!("{action} ({error})"), errno: libc::EACCES },
+        }
+    }
+
+    pub fn cause(&self) -> Cause {
+        match self {
+            Refusal::OwnerGone => Cause::OwnerGone,
+            Refusal::GuardLost => Cause::SupervisorLost,
+            Refusal::KeyHeld { .. } => Cause::KeyHeld,
+            Refusal::Interrupted { .. } => Cause::Signal,
+            _ => Cause::SpawnFailed,
+        }
+    }
+
+    pub fn to_error(&self, plan: &Plan) -> Error {
+        let program = plan.program.to_os_string();
+        let os = io::Error::from_raw_os_error;
+        match self.clone() {
+            Refusal::Exec { errno: libc::ENOENT } => Error::ProgramNotFound { program },
+            Refusal::Exec { errno } => Error::CannotStart { program, source: os(errno) },
+            Refusal::Interpreter { path } => {
+                let interpreter = path.map(|path| path.as_path().to_owned());
+                Error::InterpreterNotFound { program, interpreter }
+            }
+            Refusal::Folder { errno } => {
+                let path = plan.cwd.clone().unwrap_or_default().as_path().to_owned();
+                Error::WorkingDirectory { path, source: os(errno) }
+            }
+            Refusal::OwnerGone => Error::OwnerGone,
+            Refusal::GuardLost => Error::while_trying("start the provider")(io::Error::other(
+                "a supervising process was killed",
+            )),
+            Refusal::KeyHeld { reason } => {
+                Error::KeyHeld { key: plan.key.clone().unwrap_or_default(), reason }
+            }
+            Refusal::Interrupted { .. } => Error::while_trying("wait for the key")(os(libc::EINTR)),
+            Refusal::System { action, errno } => Error::System { action, source: os(errno) },
+        }
+    }
+
+    /// The line for stderr, without the program's name in front.
+    pub fn to_message(&self, plan: &Plan) -> String {
+        let error = self.to_error(plan);
+        let errno = match self {
+            Refusal::Exec { errno } | Refusal::Folder { errno } => *errno,
+            Refusal::System { errno, .. } => *errno,
+            Refusal::Interpreter { .. } => libc::ENOENT,
+            _ => return error.to_string(),
+        };
+        let hint = if matches!(self, Refusal::Folder { .. }) { "; check --cwd" } else { "" };
+        format!("spawn failed [{}]: {error}{hint}", errno_name(errno))
+    }
+}

@@ -1,0 +1,12 @@
+//! Plain data: what was asked for and what was observed. Nothing here makes a system call.
+
+#![forbid(unsafe_code)]
+
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod identity;
+pub(crate) mod plan;
+pub(crate) mod policy;
+pub(crate) mod report;
+pub(crate) mod run_id;
+pub(crate) mod signal;

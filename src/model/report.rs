@@ -1,0 +1,254 @@
+//! What was observed of a run.
+
+use std::fmt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+
+use super::identity::{Identity, Pid};
+use super::signal::Signal;
+
+/// Declares an enum whose variants have one spelling, for JSON and for people alike.
+macro_rules! worded {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $($name::$variant => $word,)* })
+            }
+        }
+    };
+}
+
+worded! {
+    /// Why a run ended: the first reason that applied.
+    Cause {
+        /// The root exited by itself.
+        ProviderExited = "provider-exited",
+        /// The owner died.
+        OwnerGone = "owner-gone",
+        /// The owner of a session closed its stdin.
+        StdinEnd = "stdin-end",
+        /// The run was closed, through the library or by `orphanless stop`.
+        Close = "close",
+        /// The supervisor got SIGTERM, SIGINT or SIGHUP.
+        Signal = "signal",
+        /// The time limit passed.
+        Timeout = "timeout",
+        /// The provider wrote more than the output limit.
+        OutputLimit = "output-limit",
+        /// The ready line did not come in time.
+        NotReady = "not-ready",
+        /// The program could not be started.
+        SpawnFailed = "spawn-failed",
+        /// Another tree holds the key.
+        KeyHeld = "key-held",
+        /// One of the supervising processes was killed.
+        SupervisorLost = "supervisor-lost",
+    }
+}
+
+worded! {
+    /// What was seen of the root or the tree at the end. A delivered SIGKILL is not an exit.
+    Verdict {
+        /// Seen gone.
+        Exited = "exited",
+        /// Seen alive.
+        Live = "live",
+        /// Could not be seen.
+        Unverifiable = "unverifiable",
+        /// There was no such process. Said of the root only.
+        NeverStarted = "never-started",
+    }
+}
+
+worded! {
+    /// A rung of the ladder.
+    Step {
+        /// The provider's input has been ended.
+        StdinEnd = "stdin-end",
+        /// Every process of the tree has had SIGTERM.
+        Sigterm = "sigterm",
+        /// What is left gets SIGKILL.
+        Sigkill = "sigkill",
+    }
+}
+
+/// The most processes that one list in a report or a record names. It bounds their size.
+pub(crate) const MOST_LISTED: usize = 256;
+
+/// How a run ended. It serializes to the fields of the report's `finished` event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Why the run ended.
+    pub cause: Cause,
+    /// What was seen of the provider's own process.
+    pub root: Verdict,
+    /// What was seen of the whole tree, or `None` where nothing looked.
+    pub tree: Option<Verdict>,
+    /// The root's exit status, where it was seen.
+    #[serde(flatten, with = "status_fields")]
+    pub status: Option<ExitStatus>,
+    /// Whether SIGKILL was needed.
+    pub forced: bool,
+    /// What outlived the root and was stopped.
+    pub leftovers: Leftovers,
+    /// What was still alive at the end, 256 at most.
+    pub survivors: Vec<Survivor>,
+    /// What was left running on request, 256 at most.
+    pub spared: Vec<Spared>,
+    /// How many bytes of output the provider wrote that were not delivered.
+    pub dropped_bytes: u64,
+    /// What went wrong on the supervisor's side, if anything did.
+    pub error: Option<String>,
+}
+
+impl Report {
+    /// Whether the root exited with 0, no limit was hit, and nothing was lost, failed or was
+    /// seen alive.
+    pub fn success(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+            && !self.cause.is_limit()
+            && self.tree != Some(Verdict::Live)
+            && self.dropped_bytes == 0
+            && self.error.is_none()
+    }
+
+    /// A report of which only the cause is known.
+    pub(crate) fn unseen(cause: Cause) -> Report {
+        Report {
+            cause,
+            root: Verdict::Unverifiable,
+            tree: None,
+            status: None,
+            forced: false,
+            leftovers: Leftovers::default(),
+            survivors: Vec::new(),
+            spared: Vec::new(),
+            dropped_bytes: 0,
+            error: None,
+        }
+    }
+
+    pub(crate) fn add_survivors(&mut self, more: Vec<Survivor>) {
+        self.survivors.extend(more);
+        self.survivors.truncate(MOST_LISTED);
+    }
+
+    pub(crate) fn add_error(&mut self, message: &str) {
+        match &mut self.error {
+            Some(earlier) if earlier.contains(message) => {}
+            Some(earlier) => *earlier = format!("{earlier}; {message}"),
+            None => self.error = Some(message.to_owned()),
+        }
+    }
+}
+
+impl Cause {
+    pub(crate) const ALL: [Cause; 11] = [
+        Cause::ProviderExited,
+        Cause::OwnerGone,
+        Cause::StdinEnd,
+        Cause::Close,
+        Cause::Signal,
+        Cause::Timeout,
+        Cause::OutputLimit,
+        Cause::NotReady,
+        Cause::SpawnFailed,
+        Cause::KeyHeld,
+        Cause::SupervisorLost,
+    ];
+
+    pub(crate) fn is_limit(self) -> bool {
+        matches!(self, Cause::Timeout | Cause::OutputLimit | Cause::NotReady)
+    }
+}
+
+/// The processes that outlived the root and were stopped.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Leftovers {
+    /// How many there were.
+    pub count: usize,
+    /// The names of the first five.
+    pub names: Vec<String>,
+}
+
+/// A process that was still alive when its run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Survivor {
+    /// Its process id.
+    pub pid: u32,
+    /// Its name in the process table.
+    pub name: String,
+    /// Why it survived: the error of the signal, such as `EPERM`, or `SIGKILL pending`.
+    pub why: String,
+    #[serde(default)]
+    pub(crate) start: u64,
+}
+
+impl Survivor {
+    pub(crate) fn identity(&self) -> Identity {
+        Identity { pid: self.pid as Pid, start: self.start }
+    }
+}
+
+/// A process that was left running because of [`Command::spare`](crate::Command::spare).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spared {
+    /// Its process id.
+    pub pid: u32,
+    /// Its name in the process table.
+    pub name: String,
+}
+
+/// How a provider said that it is ready.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ready {
+    /// The line, without colour codes and line ending. Empty where the port was published.
+    pub line: String,
+    /// The first URL from the ready text on, unless a bare `host:port` came before it.
+    pub url: Option<String>,
+    /// The port of that URL or `host:port`.
+    pub port: Option<u16>,
+}
+
+/// An exit status as JSON has it: `code` and `signal`, of which at most one is not null.
+pub(crate) mod status_fields {
+    use super::*;
+
+    #[derive(Serialize, Deserialize)]
+    struct Fields {
+        code: Option<u8>,
+        signal: Option<String>,
+    }
+
+    pub fn serialize<S: serde::Serializer>(
+        status: &Option<ExitStatus>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        let code = status.and_then(|status| status.code()).map(|code| code as u8);
+        let signal = status.and_then(|status| status.signal()).map(Signal::from);
+        Fields { code, signal: signal.map(|signal| signal.to_string()) }.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<ExitStatus>, D::Error> {
+        let Fields { code, signal } = Fields::deserialize(from)?;
+        let signal = signal.as_deref().and_then(Signal::from_name).map(Signal::number);
+        let signal = signal.filter(|number| (1..0x7f).contains(number));
+        Ok(code.map(|code| i32::from(code) << 8).or(signal).map(ExitStatus::from_raw))
+    }
+}

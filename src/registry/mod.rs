@@ -1,0 +1,7 @@
+//! Records of the runs on disk: where they are, what they hold, and clearing them away.
+
+pub(crate) mod key;
+pub(crate) mod orphans;
+pub(crate) mod record;
+pub(crate) mod state;
+pub(crate) mod sweep;

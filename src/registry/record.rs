@@ -1,0 +1,215 @@
+//! One run's record: its format, writing it, and reading what may be anything.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::state::State;
+use crate::model::event::{Cast, to_line};
+use crate::model::identity::{Identity, Pid, Realm};
+use crate::model::report::Survivor;
+use crate::sys::{process, table};
+
+const VERSION: u64 = 1;
+/// The largest record. One with its list of survivors full stays below it.
+pub(crate) const RECORD_LIMIT: u64 = 128 << 10;
+/// How much of the command line is kept. Later arguments are prompts and secrets too often.
+const COMMAND_KEPT: usize = 100;
+pub(super) const TEMPORARY_SUFFIX: &str = ".tmp";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub v: u64,
+    #[serde(flatten)]
+    pub cast: Cast,
+    #[serde(flatten)]
+    pub realm: Realm,
+    pub project: String,
+    pub command: String,
+    pub started_at_ms: u64,
+    /// How long a close may take before it is forced.
+    pub stop_time_ms: u64,
+    pub owner_pid: Option<Pid>,
+    pub label: Option<String>,
+    pub key: Option<String>,
+    pub ready: bool,
+    pub url: Option<String>,
+    pub port: Option<u16>,
+    /// What was alive when the supervisor gave up.
+    pub survivors: Vec<Survivor>,
+}
+
+/// What can be said of a record's run from here.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Standing {
+    Supervised,
+    /// Guard and supervisor are gone, and these, which the record names, are not.
+    Survived(Vec<Identity>),
+    Dead,
+    /// It is from another pid namespace, or the process table cannot be read.
+    Unknown,
+}
+
+impl Record {
+    pub fn new<'a>(
+        cast: Cast,
+        state: &State,
+        project: &Path,
+        words: impl Iterator<Item = &'a [u8]>,
+    ) -> Record {
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Record {
+            v: VERSION,
+            cast,
+            realm: state.realm.clone(),
+            project: project.to_string_lossy().into_owned(),
+            command: start_of_command(words),
+            started_at_ms: since_1970.as_millis() as u64,
+            stop_time_ms: 0,
+            owner_pid: None,
+            label: None,
+            key: None,
+            ready: false,
+            url: None,
+            port: None,
+            survivors: Vec::new(),
+        }
+    }
+
+    pub fn standing(&self, here: &Realm) -> Standing {
+        let both_known = !self.realm.boot.is_empty() && !here.boot.is_empty();
+        if both_known && self.realm.boot != here.boot {
+            return Standing::Dead;
+        }
+        if self.realm != *here {
+            return Standing::Unknown;
+        }
+        let mut unseen = false;
+        let mut is_running = |identity: &Identity| {
+            table::find(*identity).inspect_err(|_| unseen = true).is_ok_and(|found| found.is_some())
+        };
+        if [self.cast.guard, self.cast.supervisor].iter().any(&mut is_running) {
+            return Standing::Supervised;
+        }
+        let named = self.cast.root.into_iter().chain(self.survivors.iter().map(Survivor::identity));
+        let running: Vec<Identity> = named.filter(is_running).collect();
+        match (running.is_empty(), unseen) {
+            (false, _) => Standing::Survived(running),
+            (true, true) => Standing::Unknown,
+            (true, false) => Standing::Dead,
+        }
+    }
+
+    pub fn path_in(&self, folder: &Path) -> PathBuf {
+        folder.join(format!("run-{}.json", self.cast.id))
+    }
+
+    /// Written beside its name and renamed, so that no reader sees a part of it.
+    pub fn write(&self, state: &State, folder: &Path) -> io::Result<()> {
+        let path = self.path_in(folder);
+        let mut beside = path.clone().into_os_string();
+        beside.push(TEMPORARY_SUFFIX);
+        let line = to_line(self);
+        state.in_folder(folder, || {
+            let create = || File::options().write(true).create_new(true).mode(0o600).open(&beside);
+            let file =
+                create().or_else(|_| fs::remove_file(&beside).or(Ok(())).and_then(|()| create()));
+            let written = file?.write_all(&line).and_then(|()| fs::rename(&beside, &path));
+            written.inspect_err(|_| drop(fs::remove_file(&beside)))
+        })
+    }
+}
+
+pub(crate) fn start_of_command<'a>(words: impl Iterator<Item = &'a [u8]>) -> String {
+    let bytes = words.flat_map(|word| [b' '].iter().chain(word)).skip(1);
+    let start: Vec<u8> = bytes.take(COMMAND_KEPT + 1).copied().collect();
+    match start.len() > COMMAND_KEPT {
+        true => format!("{}...", String::from_utf8_lossy(&start[..COMMAND_KEPT - 3])),
+        false => String::from_utf8_lossy(&start).into_owned(),
+    }
+}
+
+/// What is under a record's name.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Found {
+    Record(Box<Record>),
+    /// Cut short, incomplete, too large, or no regular file.
+    Corrupt,
+    /// Of a later format version, another user's, or unreadable just now.
+    NotOurs,
+}
+
+pub(super) fn is_record_name(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b"run-") && name.as_bytes().ends_with(b".json")
+}
+
+pub(super) fn read(path: &Path) -> Found {
+    // Without the flags a FIFO would block us, and a link would lead anywhere.
+    let opened =
+        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
+    let described = opened.and_then(|file| Ok((file.metadata()?, file)));
+    let (found, file) = match described {
+        Ok((found, _)) if found.uid() != process::own_user() || found.is_dir() => {
+            return Found::NotOurs;
+        }
+        Ok((found, _)) if !found.is_file() => return Found::Corrupt,
+        Ok(regular) => regular,
+        Err(_) if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) => {
+            return Found::Corrupt;
+        }
+        Err(_) => return Found::NotOurs,
+    };
+    let mut bytes = Vec::with_capacity(found.len().min(RECORD_LIMIT) as usize + 1);
+    match file.take(RECORD_LIMIT + 1).read_to_end(&mut bytes) {
+        Ok(_) => parse(&bytes),
+        Err(_) => Found::NotOurs,
+    }
+}
+
+pub(crate) fn parse(bytes: &[u8]) -> Found {
+    #[derive(Deserialize)]
+    struct Versioned {
+        v: u64,
+    }
+
+    let record = serde_json::from_slice::<Record>(bytes).ok().filter(|record| {
+        let Cast { guard, supervisor, root, .. } = &record.cast;
+        record.v == VERSION
+            && bytes.len() as u64 <= RECORD_LIMIT
+            && [guard, supervisor].into_iter().chain(root).all(|process| process.pid > 0)
+    });
+    if let Some(record) = record {
+        return Found::Record(Box::new(record));
+    }
+    // Every version begins with its number, so that one too large to read is still recognised.
+    let leading = || {
+        let start = bytes.iter().filter(|byte| !byte.is_ascii_whitespace()).take(32);
+        let start: String = start.map(|&byte| char::from(byte)).collect();
+        start.strip_prefix("{\"v\":")?.split(',').next()?.parse().ok()
+    };
+    let version =
+        serde_json::from_slice::<Versioned>(bytes).ok().map(|found| found.v).or_else(leading);
+    if version.is_some_and(|version| version > VERSION) { Found::NotOurs } else { Found::Corrupt }
+}
+
+/// The whole records in one project's folder.
+pub(crate) fn all_in(folder: &Path) -> impl Iterator<Item = Record> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map_while(Result::ok);
+    entries.filter(|entry| is_record_name(&entry.file_name())).filter_map(|entry| {
+        match read(&entry.path()) {
+            Found::Record(record) => Some(*record),
+            Found::Corrupt | Found::NotOurs => None,
+        }
+    })
+}
+
+/// The whole records of every project.
+pub(crate) fn all(state: &State) -> io::Result<Vec<Record>> {
+    Ok(state.folders()?.iter().flat_map(|folder| all_in(folder)).collect())
+}

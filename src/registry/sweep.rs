@@ -1,0 +1,128 @@
+//! Removes what is stale from a state folder. It never signals.
+
+use std::fs::{self, DirEntry, File, ReadDir};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::key;
+use super::record::{self, Found, Standing, TEMPORARY_SUFFIX};
+use super::state::State;
+use crate::model::identity::Realm;
+use crate::model::run_id::RunId;
+use crate::sys::table;
+
+/// How often starting runs sweep, and the age at which a temporary file counts as abandoned.
+const MINUTE: Duration = Duration::from_secs(60);
+/// An empty file in the state folder, whose time is that of the last sweep by a starting run.
+const STAMP: &str = ".swept";
+
+/// What a sweep did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Swept {
+    /// How many records of dead runs were removed.
+    pub dead: usize,
+    /// How many corrupt or incomplete records were removed.
+    pub corrupt: usize,
+    /// How many abandoned temporary files were removed.
+    pub temporary: usize,
+    /// How many empty project folders were removed.
+    pub folders: usize,
+    /// How many records were left.
+    pub kept: usize,
+}
+
+/// A sweep under way. It goes one entry at a time, so that a supervisor can spread it over turns.
+#[derive(Debug)]
+pub(crate) struct Sweep {
+    realm: Realm,
+    scope: u64,
+    folders: Vec<PathBuf>,
+    current: Option<(PathBuf, ReadDir)>,
+    swept: Swept,
+}
+
+impl Sweep {
+    pub fn new(state: &State) -> io::Result<Sweep> {
+        let (realm, scope, folders) = (state.realm.clone(), state.scope(), state.folders()?);
+        Ok(Sweep { realm, scope, folders, current: None, swept: Swept::default() })
+    }
+
+    /// A sweep, unless a starting run has made one within the last minute.
+    pub fn if_due(state: &State) -> Option<Sweep> {
+        let stamp = state.path.join(STAMP);
+        if fs::symlink_metadata(&stamp).is_ok_and(|found| !is_old(&found)) {
+            return None;
+        }
+        let mut options = File::options();
+        options
+            .write(true)
+            .create(true)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        options.open(stamp).and_then(|stamp| stamp.set_modified(SystemTime::now())).ok()?;
+        Sweep::new(state).ok()
+    }
+
+    pub fn finish(mut self) -> Swept {
+        while self.step() {}
+        self.swept
+    }
+
+    /// Returns whether there is more to do.
+    pub fn step(&mut self) -> bool {
+        let Some((folder, entries)) = &mut self.current else {
+            let Some(folder) = self.folders.pop() else { return false };
+            self.current = fs::read_dir(&folder).ok().map(|entries| (folder, entries));
+            return true;
+        };
+        match entries.next() {
+            Some(Ok(entry)) => self.consider(&entry),
+            Some(Err(_)) | None => {
+                // Only an empty folder can be removed, so no record is lost to a race.
+                self.swept.folders += usize::from(fs::remove_dir(folder).is_ok());
+                self.current = None;
+            }
+        }
+        true
+    }
+
+    fn consider(&mut self, entry: &DirEntry) {
+        let (name, path) = (entry.file_name(), entry.path());
+        let remove = |path: &Path| usize::from(fs::remove_file(path).is_ok());
+        let temporary = name
+            .to_str()
+            .and_then(|name| name.strip_prefix("run-")?.strip_suffix(TEMPORARY_SUFFIX));
+        if record::is_record_name(&name) {
+            match record::read(&path) {
+                Found::Record(record) if record.standing(&self.realm) == Standing::Dead => {
+                    // Its supervisor may have named survivors between our reading and its exit.
+                    if record::read(&path) == Found::Record(record) {
+                        self.swept.dead += remove(&path);
+                    }
+                }
+                Found::Corrupt => self.swept.corrupt += remove(&path),
+                Found::Record(_) | Found::NotOurs => self.swept.kept += 1,
+            }
+        } else if let Some(stem) = temporary {
+            let id = stem.strip_suffix(".json").and_then(|id| id.parse::<RunId>().ok());
+            let writer_is_dead =
+                id.is_some_and(|id| id.scope == self.scope && table::is_gone(id.guard));
+            if writer_is_dead || entry.metadata().is_ok_and(|found| is_old(&found)) {
+                self.swept.temporary += remove(&path);
+            }
+        } else if key::is_lock_name(&name) {
+            self.swept.temporary += usize::from(key::remove_if_free(&path));
+        }
+    }
+}
+
+/// A time in the future counts too: the clock has been set back.
+fn is_old(file: &fs::Metadata) -> bool {
+    let distance = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());
+    file.modified().is_ok_and(|time| distance(time) >= MINUTE)
+}

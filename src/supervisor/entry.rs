@@ -1,0 +1,94 @@
+//! A run's place in the registry: its record, its key and the sweep that it owes.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::setup::Setup;
+use crate::model::event::Cast;
+use crate::model::identity::Pid;
+use crate::model::report::{Ready, Survivor};
+use crate::registry::key::KeyLock;
+use crate::registry::record::Record;
+use crate::registry::sweep::Sweep;
+use crate::sys::os;
+
+/// How many entries are swept between two looks at the streams and the deadlines.
+const SWEPT_A_TURN: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    record: Record,
+    folder: PathBuf,
+    pub key: Option<KeyLock>,
+    sweep: Option<Sweep>,
+}
+
+impl Entry {
+    /// Writes nothing yet. `None` for a run that stays out of the registry.
+    pub fn new(setup: &Setup, cast: Cast, owner_pid: Option<Pid>) -> Option<Entry> {
+        let plan = Some(&setup.plan).filter(|plan| !plan.unregistered)?;
+        let words = std::iter::once(&plan.program).chain(&plan.args).map(|word| &word.0[..]);
+        let record = Record {
+            stop_time_ms: plan.policy.full_stop_time().as_millis().try_into().unwrap_or(u64::MAX),
+            owner_pid,
+            label: plan.label.clone(),
+            key: plan.key.clone(),
+            ..Record::new(cast, &setup.state, &setup.project, words)
+        };
+        Some(Entry {
+            record,
+            folder: setup.state.folder_of(&setup.project),
+            key: None,
+            sweep: None,
+        })
+    }
+
+    pub fn write(&self, setup: &Setup) -> io::Result<()> {
+        self.record.write(&setup.state, &self.folder)
+    }
+
+    fn write_or_log(&self, setup: &Setup) {
+        if let Err(error) = self.write(setup) {
+            log::warn!("the run is not in the registry at {:?}: {error}", setup.state.path);
+        }
+    }
+
+    pub fn note_start(&mut self, setup: &Setup, cast: Cast) {
+        self.record.cast = cast;
+        self.write_or_log(setup);
+        self.sweep = Sweep::if_due(&setup.state);
+    }
+
+    pub fn note_ready(&mut self, setup: &Setup, ready: &Ready) {
+        (self.record.ready, self.record.port) = (true, ready.port);
+        self.record.url = ready.url.clone();
+        self.write_or_log(setup);
+    }
+
+    /// A run that is stopping is not one to connect to.
+    pub fn note_stopping(&mut self, setup: &Setup) {
+        if std::mem::take(&mut self.record.ready) {
+            self.write_or_log(setup);
+        }
+    }
+
+    pub fn is_sweeping(&self) -> bool {
+        self.sweep.is_some()
+    }
+
+    pub fn sweep_a_little(&mut self) {
+        self.sweep.take_if(|sweep| !(0..SWEPT_A_TURN).all(|_| sweep.step()));
+    }
+
+    /// The record stays only to name survivors, which also keep the key from the next start.
+    pub fn leave(mut self, setup: &Setup, survivors: &[Survivor]) {
+        os::stop_listening(&setup.state.path, &setup.id.socket_name());
+        if survivors.is_empty() {
+            let _may_never_have_been_written =
+                std::fs::remove_file(self.record.path_in(&self.folder));
+        } else {
+            self.record.survivors = survivors.to_vec();
+            self.write_or_log(setup);
+        }
+    }
+}

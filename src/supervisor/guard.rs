@@ -1,0 +1,160 @@
+//! The process that the owner started. It passes signals on, mirrors stops and the exit, and
+//! takes over if the supervisor is killed.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP};
+
+use super::setup::Setup;
+use super::voice::Voice;
+use super::{ending, signals, start, takeover};
+use crate::model::error::Refusal;
+use crate::model::identity::Pid;
+use crate::model::plan::Plan;
+use crate::owner::Owner;
+use crate::sys::endpoint::{self, Endpoint};
+use crate::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
+use crate::sys::process::{self, Waited};
+use crate::sys::signal::{self, Catcher, Caught};
+use crate::sys::table;
+
+/// Runs `plan` with this process as its guard, and returns how the process is to end.
+pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> ExitStatus {
+    // A signal that comes during the start waits until there is somebody to give it to.
+    signal::block_all();
+    voice.open_stderr(&plan);
+    let prepare = || {
+        let owner = match owner.map_err(Refusal::while_trying("watch the owner"))? {
+            Owner::Gone => return Err(Refusal::OwnerGone),
+            owner => owner,
+        };
+        let link = fd::socket_pair().map_err(Refusal::while_trying("make a socket"))?;
+        Ok((Setup::new(&plan)?, owner, link))
+    };
+    let (setup, owner, link) = match prepare() {
+        Ok(prepared) => prepared,
+        Err(refusal) => return ending::refuse(&plan, &mut voice, &refusal),
+    };
+    drop(plan);
+
+    let (forked, (setup, mut voice, owner, (link, other_end))) =
+        process::fork((setup, voice, owner, link), |(setup, voice, owner, (other_end, link))| {
+            drop(other_end);
+            start::supervise(setup, voice, owner, link)
+        });
+    drop(other_end);
+    let supervisor = match forked.map_err(Refusal::while_trying("start the supervisor")) {
+        Ok(pid) => pid,
+        Err(refusal) => return ending::refuse(&setup.plan, &mut voice, &refusal),
+    };
+
+    fd::give_up(&[STDIN, STDOUT, STDERR]);
+    drop(fd::take_extras());
+    voice.release_stderr(None);
+    if setup.plan.on_stop.is_none() {
+        process::leave_working_folder();
+    }
+    let identity = table::identify(supervisor);
+    let death = Guard::new(&setup, &owner, supervisor, link).outlive_supervisor();
+    match setup.ledger.exit() {
+        Some(status) => status,
+        None => takeover::take_over(setup, voice, owner, identity, death),
+    }
+}
+
+struct Guard<'a> {
+    setup: &'a Setup,
+    owner: &'a Owner,
+    supervisor: Pid,
+    /// Signals go down it, and word that the root has stopped comes up.
+    link: Option<Endpoint>,
+    catcher: Catcher,
+    supervisor_is_stopped: bool,
+    stop_was_asked: bool,
+}
+
+impl<'a> Guard<'a> {
+    fn new(setup: &'a Setup, owner: &'a Owner, supervisor: Pid, link: UnixStream) -> Guard<'a> {
+        let catchable = signal::all().filter(|number| ![SIGKILL, SIGSTOP].contains(number));
+        Guard {
+            setup,
+            owner,
+            supervisor,
+            link: Some(Endpoint::shared(link.into(), Kind::Socket)),
+            catcher: Catcher::new(catchable.collect()),
+            supervisor_is_stopped: false,
+            stop_was_asked: false,
+        }
+    }
+
+    /// Returns the supervisor's exit status, where it could be had.
+    fn outlive_supervisor(mut self) -> Option<ExitStatus> {
+        loop {
+            match self.catcher.wait(self.awaited()) {
+                Ok(Some(Caught { number: SIGCHLD, .. })) => {}
+                Ok(Some(caught)) => self.pass_on(caught),
+                Ok(None) => self.hear(),
+                Err(_) => std::thread::sleep(super::run::PAUSE_AFTER_FAILURE),
+            }
+            // The supervisor is our oldest child of this run, so its death is reported before
+            // the exit of any orphan that it has left us, and the root's status is not used up.
+            loop {
+                match process::next_change() {
+                    Ok(Waited::Changed(pid, _)) if pid != self.supervisor => {}
+                    Ok(Waited::Changed(_, status)) if status.continued() => {
+                        self.supervisor_is_stopped = false
+                    }
+                    Ok(Waited::Changed(_, status)) if status.stopped_signal().is_some() => {
+                        self.supervisor_is_stopped = true;
+                    }
+                    Ok(Waited::Changed(_, status)) => return Some(status),
+                    Ok(Waited::NoChildren) => return None,
+                    Ok(Waited::Quiet) => break,
+                    Err(_) => std::thread::sleep(super::run::PAUSE_AFTER_FAILURE),
+                }
+            }
+            if self.supervisor_is_stopped && (self.stop_was_asked || self.owner.is_gone()) {
+                self.supervisor_is_stopped =
+                    process::signal_child(self.supervisor, SIGCONT).is_err();
+            }
+        }
+    }
+
+    /// A supervisor that is stopped cannot watch the owner.
+    fn awaited(&self) -> Option<BorrowedFd<'_>> {
+        match self.supervisor_is_stopped {
+            true => self.owner.descriptor(),
+            false => self.link.as_ref().map(AsFd::as_fd),
+        }
+    }
+
+    fn pass_on(&mut self, caught: Caught) {
+        self.stop_was_asked |= signals::is_stop_request(self.setup, caught);
+        let Some(link) = &self.link else { return };
+        let sent = endpoint::send(link.as_fd(), &[signals::to_byte(caught)]);
+        if sent.is_err() && self.stop_was_asked {
+            // The link is full or broken, and a stop must not be lost.
+            let _ = process::signal_child(self.supervisor, libc::SIGTERM);
+        }
+    }
+
+    fn hear(&mut self) {
+        match self.link.as_mut().map(|link| link.read(&mut [0; 64])) {
+            Some(Ok(0)) => self.link = None,
+            Some(Ok(_)) => {
+                let ledger = self.setup.ledger;
+                if let Some(number) = ledger.root_stop() {
+                    // SIGSTOP cannot be held back while the ledger is asked again.
+                    let number = if number == SIGSTOP { libc::SIGTSTP } else { number };
+                    self.catcher.stop_if(number, || ledger.root_stop().is_some());
+                }
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => self.link = None,
+            Some(Err(_)) | None => {}
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! How a process that a host has started becomes a guard.
+
+use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use super::voice::Voice;
+use super::{ending, guard};
+use crate::decide::exit;
+use crate::model::error::Refusal;
+use crate::model::event::{News, to_line};
+use crate::model::identity::Pid;
+use crate::model::plan::{PLAN_LIMIT, PROTOCOL, Plan};
+use crate::owner::Owner;
+use crate::sys::fd::{self, Kind};
+use crate::sys::{endpoint, os, process};
+
+/// `DESCRIPTOR:PID`: the socket to the host, and the host. No provider inherits it.
+pub(crate) const HOST_VARIABLE: &str = "ORPHANLESS_HOST";
+
+/// Becomes a guard and never returns, if a host has started this process as one.
+pub(crate) fn serve_if_asked() {
+    if let Some(host) = std::env::var_os(HOST_VARIABLE) {
+        process::run_to_the_end(|| serve(&host));
+    }
+}
+
+fn serve(host: &OsStr) -> ExitStatus {
+    let mut voice = Voice::new(Instant::now());
+    // Whoever can set a variable could otherwise have this program run anything with its rights.
+    let greeted = match os::is_privileged() {
+        true => Err(io::Error::other("a setuid or setgid program cannot be a supervisor")),
+        false => greet(host),
+    };
+    let (socket, host_pid) = match greeted {
+        Ok(greeted) => greeted,
+        Err(error) => {
+            voice.notice(&format!("cannot serve the host that {HOST_VARIABLE} names: {error}"));
+            return exit::failure();
+        }
+    };
+    os::set_name(c"orphanless");
+    let plan = read_plan(&socket);
+    voice.add_host(socket.into());
+    let plan = match plan {
+        Ok(plan) => plan,
+        Err(error) => {
+            let refusal = Refusal::while_trying("pass the command to the supervisor")(error);
+            return ending::refuse(&Plan::default(), &mut voice, &refusal);
+        }
+    };
+    if let Err(error) = voice.open_report(&plan) {
+        return ending::refuse(&plan, &mut voice, &Refusal::while_trying("open the report")(error));
+    }
+    let owner =
+        plan.owner_pid.map_or_else(|| Owner::parent_if(host_pid), |_| Owner::find(plan.owner_pid));
+    guard::stand(plan, voice, owner)
+}
+
+fn greet(host: &OsStr) -> io::Result<(UnixStream, Pid)> {
+    let parse = || -> Option<(RawFd, Pid)> {
+        let (number, pid) = host.to_str()?.split_once(':')?;
+        Some((number.parse().ok().filter(|&number| number > fd::STDERR)?, pid.parse().ok()?))
+    };
+    let (number, pid) = parse().ok_or(io::ErrorKind::InvalidInput)?;
+    let socket = fd::take_inherited(number)?;
+    if fd::target(socket.as_fd())?.kind != Kind::Socket {
+        return Err(io::Error::from_raw_os_error(libc::ENOTSOCK));
+    }
+    // A host that has died is found out in reading the plan, or in looking for the owner.
+    let _ = endpoint::send(socket.as_fd(), &to_line(&News::Hello));
+    Ok((socket.into(), pid))
+}
+
+/// The host sends nothing else until the provider has started, so nothing is read in excess.
+fn read_plan(socket: &UnixStream) -> io::Result<Plan> {
+    let mut line = Vec::new();
+    BufReader::new(socket.take(PLAN_LIMIT as u64)).read_until(b'\n', &mut line)?;
+    match serde_json::from_slice::<Plan>(&line) {
+        Ok(plan) if plan.protocol == PROTOCOL && plan.check().is_ok() => Ok(plan),
+        _ if line.len() == PLAN_LIMIT => Err(io::Error::from_raw_os_error(libc::E2BIG)),
+        _ => Err(io::Error::from_raw_os_error(libc::EPROTO)),
+    }
+}

@@ -1,0 +1,54 @@
+//! The two processes that stand between an owner and its provider.
+//!
+//! ```text
+//! owner ── guard ── supervisor ── root ── descendants
+//! ```
+//!
+//! The [guard] is the process that the owner started. It forks the supervisor, which
+//! [starts](start) the provider and runs [the loop](run). Each watches the other, and the one that
+//! is left runs the same loop to stop the tree.
+
+mod ending;
+mod entry;
+mod guard;
+mod hook;
+pub(crate) mod hosted;
+mod inspector;
+mod ledger;
+mod logger;
+mod outbox;
+mod peers;
+mod program;
+mod run;
+mod setup;
+mod signals;
+mod start;
+mod stopping;
+mod streams;
+mod takeover;
+mod token;
+mod voice;
+
+use std::time::Instant;
+
+use crate::model::error::Error;
+use crate::model::plan::Plan;
+use crate::owner::Owner;
+use crate::sys::process;
+use voice::Voice;
+
+/// Turns this process into the guard of `plan`. It returns only if nothing has been changed.
+pub(crate) fn exec(plan: Plan) -> Error {
+    let mut voice = Voice::new(Instant::now());
+    if let Err(error) = voice.open_report(&plan) {
+        let (option, problem) = match &plan.report {
+            Some(path) => ("report", format!("cannot write to {path:?}: {error}")),
+            None => {
+                ("report_fd", format!("expected a descriptor that is open for writing: {error}"))
+            }
+        };
+        return Error::InvalidOption { option, problem };
+    }
+    let owner = Owner::find(plan.owner_pid);
+    process::run_to_the_end(|| guard::stand(plan, voice, owner))
+}

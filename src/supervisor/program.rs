@@ -1,0 +1,141 @@
+//! Turns a plan into what `exec` takes, and a failed `exec` into its reason.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+
+use super::hosted::HOST_VARIABLE;
+use super::setup::{CHANGED_SIGNALS, Setup};
+use crate::model::error::Refusal;
+use crate::model::plan::Bytes;
+use crate::model::report::Cause;
+use crate::model::run_id::ID_VARIABLE;
+use crate::sys::launch::{Launch, LaunchError, Stream};
+
+/// What `execvp` searches where there is no `PATH`.
+const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
+const CAUSE_VARIABLE: &str = "ORPHANLESS_CAUSE";
+
+#[derive(Debug)]
+pub(super) struct Program {
+    paths: Vec<CString>,
+    args: Vec<CString>,
+    env: Vec<CString>,
+    cwd: Option<CString>,
+}
+
+/// Variables in their inherited order.
+struct Environment(Vec<(Vec<u8>, Vec<u8>)>);
+
+impl Environment {
+    fn inherited() -> Environment {
+        let variables = std::env::vars_os().filter(|(name, _)| name != HOST_VARIABLE);
+        Environment(variables.map(|(name, value)| (name.into_vec(), value.into_vec())).collect())
+    }
+
+    fn set(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let place = self.0.iter().position(|(known, _)| known == name);
+        self.0.retain(|(known, _)| known != name);
+        if let Some(value) = value {
+            self.0.insert(place.unwrap_or(self.0.len()), (name.to_vec(), value.to_vec()));
+        }
+    }
+
+    fn get(&self, name: &[u8]) -> Option<&[u8]> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| &value[..])
+    }
+
+    fn finish(mut self, setup: &Setup) -> Vec<CString> {
+        self.set(ID_VARIABLE.as_bytes(), Some(setup.id.to_string().as_bytes()));
+        self.0.into_iter().map(|(name, value)| c_string(&[&name, b"=", &value])).collect()
+    }
+}
+
+/// `Plan::check` has refused every NUL.
+fn c_string(parts: &[&[u8]]) -> CString {
+    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
+    parts.iter().for_each(|part| bytes.extend_from_slice(part));
+    CString::new(bytes).unwrap_or_default()
+}
+
+impl Program {
+    pub fn provider(setup: &Setup) -> Program {
+        let plan = &setup.plan;
+        let mut env =
+            if plan.env_clear { Environment(Vec::new()) } else { Environment::inherited() };
+        for (name, value) in &plan.env {
+            env.set(&name.0, value.as_ref().map(|value| &value.0[..]));
+        }
+        let name = &plan.program.0[..];
+        let paths = match name.is_empty() || name.contains(&b'/') {
+            true => vec![c_string(&[name])],
+            false => {
+                let folders = env.get(b"PATH").unwrap_or(DEFAULT_PATH).split(|&byte| byte == b':');
+                let separator = |folder: &[u8]| if folder.is_empty() { &b""[..] } else { b"/" };
+                folders.map(|folder| c_string(&[folder, separator(folder), name])).collect()
+            }
+        };
+        let words = std::iter::once(&plan.program).chain(&plan.args);
+        Program {
+            paths,
+            args: words.map(|word| c_string(&[&word.0])).collect(),
+            env: env.finish(setup),
+            cwd: plan.cwd.as_ref().map(|cwd| c_string(&[&cwd.0])),
+        }
+    }
+
+    /// It runs in the supervisor's folder and environment: the options are for the provider alone.
+    pub fn hook(setup: &Setup, script: &Bytes, cause: Cause) -> Program {
+        let mut env = Environment::inherited();
+        env.set(CAUSE_VARIABLE.as_bytes(), Some(cause.to_string().as_bytes()));
+        Program {
+            paths: vec![c"/bin/sh".into()],
+            args: vec![c"sh".into(), c"-c".into(), c_string(&[&script.0])],
+            env: env.finish(setup),
+            cwd: None,
+        }
+    }
+
+    pub fn launch<'a>(&'a self, setup: &'a Setup, streams: [Stream<'a>; 3]) -> Launch<'a> {
+        Launch {
+            paths: &self.paths,
+            args: &self.args,
+            env: &self.env,
+            cwd: self.cwd.as_deref(),
+            streams,
+            own_group: !setup.at_terminal(),
+            changed: CHANGED_SIGNALS.into_iter().collect(),
+            ignored: setup.ignored,
+            backstop: setup.backstop.as_ref(),
+            pid_slot: setup.ledger.root_slot(),
+        }
+    }
+
+    pub fn refusal(&self, error: LaunchError) -> Refusal {
+        match error {
+            LaunchError::System(error) => Refusal::while_trying("start a process")(error),
+            LaunchError::Folder(errno) => Refusal::Folder { errno },
+            LaunchError::Exec(libc::ENOENT) => {
+                self.missing_interpreter().unwrap_or(Refusal::Exec { errno: libc::ENOENT })
+            }
+            LaunchError::Exec(errno) => Refusal::Exec { errno },
+        }
+    }
+
+    /// The kernel gives the same error for a missing program and for its missing interpreter.
+    fn missing_interpreter(&self) -> Option<Refusal> {
+        let path_of = |text: &CString| Bytes(text.as_bytes().to_vec()).as_path().to_owned();
+        let folder = self.cwd.as_ref().map(path_of).unwrap_or_default();
+        let program =
+            self.paths.iter().map(|path| folder.join(path_of(path))).find(|path| path.is_file())?;
+        let mut start = Vec::new();
+        let _unnamed_if_unreadable =
+            File::open(program).map(|file| file.take(256).read_to_end(&mut start));
+        let named = start.strip_prefix(b"#!").and_then(|line| {
+            // A carriage return stays, as it does for the kernel: it is the usual culprit.
+            line.split(|byte| b" \t\n".contains(byte)).find(|word| !word.is_empty())
+        });
+        Some(Refusal::Interpreter { path: named.map(|name| Bytes(name.to_vec())) })
+    }
+}

@@ -1,0 +1,121 @@
+//! What a signal to the guard or the supervisor leads to.
+
+use std::time::Duration;
+
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+
+use super::run::Run;
+use super::setup::Setup;
+use crate::decide::ladder::{Input, Phase};
+use crate::model::report::Cause;
+use crate::sys::signal::Caught;
+use crate::sys::table;
+
+const BY_TERMINAL: u8 = 0x80;
+/// Word of the Ctrl-C that ended the root can reach us this much later than the root's exit.
+const SAME_KEYSTROKE: Duration = Duration::from_millis(100);
+
+/// A signal as the guard sends it down the link.
+pub(super) fn to_byte(caught: Caught) -> u8 {
+    caught.number as u8 | if caught.by_terminal { BY_TERMINAL } else { 0 }
+}
+
+pub(super) fn from_byte(byte: u8) -> Caught {
+    Caught { number: i32::from(byte & !BY_TERMINAL), by_terminal: byte & BY_TERMINAL != 0 }
+}
+
+/// Whether the terminal has given it to the provider too.
+fn was_delivered(setup: &Setup, caught: Caught) -> bool {
+    let from_keys = [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT];
+    setup.at_terminal() && caught.by_terminal && from_keys.contains(&caught.number)
+}
+
+pub(super) fn is_stop_signal(setup: &Setup, number: i32) -> bool {
+    [SIGTERM, SIGINT, SIGHUP].contains(&number) && !setup.ignored.contains(number)
+}
+
+pub(super) fn is_stop_request(setup: &Setup, caught: Caught) -> bool {
+    is_stop_signal(setup, caught.number) && !was_delivered(setup, caught)
+}
+
+/// How a signal came. `pkill` sends one each way, which is still one interrupt.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Route {
+    ThroughGuard,
+    Direct,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct SignalState {
+    interrupted: [bool; 2],
+    root_is_stopped: bool,
+    /// Whether the root has been passed a signal that stops a job.
+    suspension_asked: bool,
+    pub guard_may_be_stopped: bool,
+}
+
+impl Run {
+    pub(super) fn on_signal(&mut self, caught: Caught, route: Route) {
+        let number = caught.number;
+        log::debug!("got signal {number}");
+        let is_job_alone = !self.setup.at_terminal();
+        match number {
+            SIGINT if was_delivered(&self.setup, caught) => self.on_ctrl_c(),
+            _ if was_delivered(&self.setup, caught) => {}
+            SIGTERM | SIGINT | SIGHUP if self.setup.ignored.contains(number) => {}
+            SIGINT if std::mem::replace(&mut self.job.interrupted[route as usize], true) => {
+                self.feed(Input::Kill(Cause::Signal));
+            }
+            SIGTERM | SIGINT | SIGHUP => self.feed(Input::Terminate(Cause::Signal)),
+            // The stop hook is not the provider, and gets none of its signals.
+            _ if self.hook.is_some() => {}
+            SIGTSTP | SIGTTIN | SIGTTOU => {
+                self.job.suspension_asked = true;
+                self.tree.signal_root(number, is_job_alone);
+            }
+            SIGCONT => {
+                // `fg` continues the whole job, the root included, which is not to hear it twice.
+                self.on_children();
+                let is_echo = self.setup.at_terminal() || self.job.guard_may_be_stopped;
+                let was_asked = std::mem::take(&mut self.job.suspension_asked);
+                if self.job.root_is_stopped || was_asked || !is_echo {
+                    self.tree.signal_root(number, is_job_alone && was_asked);
+                }
+            }
+            _ => self.tree.signal_root(number, false),
+        }
+    }
+
+    /// While the root lives, Ctrl-C is its business alone. After that it means "do not wait".
+    fn on_ctrl_c(&mut self) {
+        let now = self.voice.now();
+        let is_later =
+            self.root_exited_at.is_some_and(|at| now.saturating_sub(at) > SAME_KEYSTROKE);
+        match self.ladder.phase() {
+            _ if !is_later || self.setup.ignored.contains(SIGINT) => {}
+            Phase::Stopping { .. } | Phase::Concluded { .. } => {
+                self.feed(Input::Kill(Cause::Signal))
+            }
+            Phase::Running | Phase::Finished => {}
+        }
+    }
+
+    /// A shell waits for the guard, so the guard has to stop and go on with the root. Elsewhere
+    /// it stays awake, or it would be deaf to SIGTERM.
+    pub(super) fn mirror_root_stop(&mut self, stopped_by: Option<i32>) {
+        self.job.root_is_stopped = stopped_by.is_some();
+        let is_job = self.setup.at_terminal() || self.job.suspension_asked;
+        let mirrored = stopped_by.filter(|_| is_job && !self.voice.is_hosted());
+        let was_mirrored = self.setup.ledger.root_stop().is_some();
+        self.setup.ledger.note_root_stop(mirrored);
+        match (&mut self.guard, mirrored) {
+            (Some(link), Some(_)) => self.job.guard_may_be_stopped |= link.write(&[0]).is_ok(),
+            (Some(_), None) if was_mirrored => self.wake_guard(),
+            (Some(_) | None, _) => {}
+        }
+    }
+
+    pub(super) fn wake_guard(&self) {
+        let _may_be_gone = table::signal(self.setup.id.guard, &[SIGCONT]);
+    }
+}

@@ -1,0 +1,119 @@
+//! The guard's way into the loop, after the supervisor has been killed.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use super::entry::Entry;
+use super::run::{Machinery, PAUSE_AFTER_FAILURE, Run};
+use super::setup::Setup;
+use super::voice::{Voice, deadline_in};
+use crate::decide::exit;
+use crate::decide::ladder::{Input, Ladder};
+use crate::decide::wheel::Timer;
+use crate::model::event::Cast;
+use crate::model::identity::Identity;
+use crate::model::policy::Policy;
+use crate::model::report::{Cause, Report, Step};
+use crate::owner::{Fate, Owner};
+use crate::sys::table;
+use crate::tree::Tree;
+use crate::tree::tracked::Tracker;
+
+pub(super) fn take_over(
+    setup: Setup,
+    mut voice: Voice,
+    owner: Owner,
+    supervisor: Identity,
+    death: Option<ExitStatus>,
+) -> ExitStatus {
+    let ledger = setup.ledger;
+    // Where it cannot be seen whether `finished` was written, a second is worse than none.
+    if ledger.last_word_at().is_some_and(|at| voice.report_position() != Some(at)) {
+        voice.close_report();
+    }
+    // A root whose start was never noted has not been reaped either, so its pid is its own.
+    let root = ledger.root().map(|root| {
+        if root.start == 0 && setup.guard_adopts { table::identify(root.pid) } else { root }
+    });
+    let cast = setup.cast(supervisor, root);
+    let mut tree = Tree::new(tracker(&cast), &setup.id.spare);
+    if let Some(root) = root {
+        tree.inherit(root, ledger.root_status());
+    }
+    let death = death.map(|status| format!(" ({status})")).unwrap_or_default();
+    let error = format!("the supervisor was lost{death}, and the guard stopped the tree");
+    log::info!("the supervisor is gone{death}");
+
+    let policy = Policy {
+        has_hook: setup.plan.policy.has_hook && !ledger.hook_has_run(),
+        ..setup.plan.policy
+    };
+    let ladder = Ladder::resume(policy, ledger.cause(), ledger.rung());
+    let machinery = Machinery::new(&setup, &owner, &tree)
+        .or_else(|_| Machinery::new(&setup, &Owner::OutOfSight, &tree));
+    match machinery {
+        Ok(machinery) => {
+            let mut run = Run::new(setup, voice, owner, tree, ladder, machinery);
+            run.report.add_error(&error);
+            run.resume(cast);
+            run.until_finished()
+        }
+        Err(failure) => kill_without_a_loop(&setup, &mut voice, tree, &failure),
+    }
+}
+
+fn tracker(cast: &Cast) -> Option<Tracker> {
+    let tracker = || Tracker::new(cast).trusting_session();
+    (!cast.adopts_orphans).then(|| tracker().with_events().unwrap_or_else(|_| tracker()))
+}
+
+impl Run {
+    fn resume(&mut self, cast: Cast) {
+        self.mishaps.failed = true;
+        self.entry = Entry::new(&self.setup, cast, self.owner.pid());
+        self.open_control_socket();
+        self.wheel.set(Timer::Ladder, self.ladder.deadline());
+        match self.setup.ledger.rung() {
+            Some((Step::Sigterm, _)) => self.tree.assume_terminated(),
+            Some((Step::Sigkill, _)) => self.report.forced = true,
+            Some((Step::StdinEnd, _)) | None => {}
+        }
+        // The root's exit, or the end of the whole tree, is to be seen before any rung is climbed.
+        self.due.children = true;
+        self.due.peers = true;
+        match self.owner.fate() {
+            Fate::Gone => self.on_owner_gone(),
+            Fate::Alive | Fate::Unsure => self.feed(Input::Close(Cause::SupervisorLost)),
+        }
+        self.look();
+    }
+}
+
+/// The last resort, with no descriptor left to wait on: the ladder from SIGTERM, by looking.
+fn kill_without_a_loop(
+    setup: &Setup,
+    voice: &mut Voice,
+    mut tree: Tree,
+    failure: &io::Error,
+) -> ExitStatus {
+    let mut report = Report::unseen(setup.ledger.cause().unwrap_or(Cause::SupervisorLost));
+    let policy = setup.plan.policy;
+    let kill_at = deadline_in(policy.term_grace);
+    let give_up_at = deadline_in(policy.term_grace.saturating_add(policy.reap_timeout));
+    tree.terminate();
+    while (tree.reap().more || !tree.is_gone()) && Instant::now() < give_up_at {
+        if Instant::now() >= kill_at {
+            report.forced = true;
+            tree.kill(true);
+        }
+        std::thread::sleep(PAUSE_AFTER_FAILURE);
+    }
+    tree.judge(&mut report);
+    setup.backstop.iter().filter(|_| tree.spares_any()).for_each(|backstop| backstop.disarm());
+    report.add_error(&format!(
+        "the supervisor was lost, and the guard could not set up its loop: {failure}"
+    ));
+    voice.finish(&report, deadline_in(policy.drain_timeout));
+    exit::failure()
+}

@@ -1,0 +1,191 @@
+//! All that a run says: in its report, to its peers, and on stderr.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::{Duration, Instant};
+
+use mio::Registry;
+use serde::Serialize;
+
+use super::outbox::Outbox;
+use super::peers::Peers;
+use super::{logger, token};
+use crate::decide::Moment;
+use crate::model::event::{Event, News, to_line};
+use crate::model::plan::Plan;
+use crate::model::report::Report;
+use crate::sys::endpoint::Wake;
+use crate::sys::fd::{self, STDERR};
+
+const REPORT_VERSION: u32 = 1;
+
+#[derive(Debug)]
+pub(super) struct Voice {
+    epoch: Instant,
+    report: Option<Outbox>,
+    stderr: Option<Outbox>,
+    pub peers: Peers,
+    /// A host gets errors as values, and its provider's stderr is left to the provider.
+    hosted: bool,
+    logging: bool,
+}
+
+impl Voice {
+    pub fn new(epoch: Instant) -> Voice {
+        let peers = Peers::default();
+        Voice { epoch, report: None, stderr: None, peers, hosted: false, logging: false }
+    }
+
+    pub fn add_host(&mut self, socket: OwnedFd) {
+        self.peers.add(socket, true);
+        self.hosted = true;
+    }
+
+    pub fn is_hosted(&self) -> bool {
+        self.hosted
+    }
+
+    /// The time since the run began.
+    pub fn now(&self) -> Moment {
+        self.epoch.elapsed()
+    }
+
+    pub fn open_report(&mut self, plan: &Plan) -> io::Result<()> {
+        let file = match (&plan.report, plan.report_fd) {
+            (Some(path), _) => {
+                let mut options = File::options();
+                options.write(true).create(true).truncate(true);
+                options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
+                let opened = match options.open(path.as_path()) {
+                    // A FIFO that has no reader yet. Holding it open keeps the lines for one.
+                    Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
+                        options.read(true).open(path.as_path())
+                    }
+                    opened => opened,
+                };
+                opened?.into()
+            }
+            (None, Some(number)) if fd::is_writable(fd::duplicate(number)?.as_fd()) => {
+                fd::take_inherited(number)?
+            }
+            (None, Some(_)) => return Err(io::Error::from_raw_os_error(libc::EBADF)),
+            (None, None) => return Ok(()),
+        };
+        self.report = Some(Outbox::open(file)?);
+        Ok(())
+    }
+
+    pub fn open_stderr(&mut self, plan: &Plan) {
+        self.logging = logger::install(plan.label.as_deref());
+        self.stderr = fd::duplicate(STDERR).and_then(Outbox::open).ok();
+    }
+
+    /// Lets go of a stderr whose reader waits for its end, unless there is a log to write.
+    pub fn release_stderr(&mut self, registry: Option<&Registry>) {
+        let is_awaited =
+            |stderr: &mut Outbox| stderr.endpoint.kind().can_hang_up() && !self.logging;
+        if let (Some(stderr), Some(registry)) = (self.stderr.take_if(is_awaited), registry) {
+            stderr.endpoint.close(registry);
+        }
+    }
+
+    pub fn record(&mut self, event: &Event) {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            v: u32,
+            #[serde(flatten)]
+            event: &'a Event<'a>,
+            elapsed_ms: u64,
+        }
+
+        if let Some(report) = &mut self.report {
+            let elapsed_ms = self.epoch.elapsed().as_millis() as u64;
+            report.push_last_word(&to_line(&Line { v: REPORT_VERSION, event, elapsed_ms }));
+        }
+    }
+
+    /// To the peers and into the report.
+    pub fn announce(&mut self, news: News) {
+        self.peers.tell(&news);
+        match &news {
+            News::Ready(ready) => self.record(&Event::Ready(ready)),
+            News::RootExited(exit) => self.record(&Event::RootExited(*exit)),
+            &News::Stopping { cause, step } => self.record(&Event::Stopping { cause, step }),
+            News::Finished(report) => self.record(&Event::Finished(report)),
+            News::Hello | News::Started(_) | News::Refused(_) | News::Tail { .. } => {}
+        }
+    }
+
+    /// Where the next line of the report will be, if that is a file.
+    pub fn report_position(&self) -> Option<u64> {
+        fd::position(self.report.as_ref()?.endpoint.as_fd()).ok()
+    }
+
+    pub fn close_report(&mut self) {
+        self.report = None;
+    }
+
+    /// Why lines of the report were lost. A reader that has gone has lost nothing that it wanted.
+    pub fn report_failure(&self) -> Option<String> {
+        let error = self.report.as_ref()?.failure()?;
+        let is_unread = matches!(error.raw_os_error(), Some(libc::EPIPE | libc::ECONNRESET));
+        (!is_unread).then(|| format!("the report cannot be written: {error}"))
+    }
+
+    /// Bytes for stderr that are not the provider's, and may be dropped behind a stalled reader.
+    pub fn pass_on(&mut self, bytes: &[u8]) {
+        if let Some(stderr) = &mut self.stderr {
+            stderr.push(bytes);
+        }
+    }
+
+    /// One line for the person who ran the command.
+    pub fn notice(&mut self, message: &str) {
+        self.pass_on_log();
+        let line = format!("orphanless: {message}\n");
+        match &mut self.stderr {
+            _ if self.hosted => {}
+            Some(stderr) => stderr.push_last_word(line.as_bytes()),
+            // There was no descriptor left for a copy of stderr, or it has been given up.
+            None => fd::write_if_ready(fd::standard(STDERR), line.as_bytes()),
+        }
+    }
+
+    fn pass_on_log(&mut self) {
+        if self.logging {
+            self.pass_on(&logger::take_lines());
+        }
+    }
+
+    /// Writes what can be written, and has the loop woken for the rest.
+    pub fn tend(&mut self, registry: &Registry) -> io::Result<()> {
+        self.pass_on_log();
+        for outbox in [&mut self.report, &mut self.stderr].into_iter().flatten() {
+            outbox.flush();
+            match outbox.is_waiting() {
+                true => outbox.endpoint.wake_on(registry, token::OUTBOX, Wake::Writable)?,
+                false => outbox.endpoint.deregister(registry),
+            }
+        }
+        self.peers.tend(registry)
+    }
+
+    /// Says `finished`, and gives its readers until `deadline` to take it.
+    pub fn finish(&mut self, report: &Report, deadline: Instant) {
+        self.announce(News::Finished(report.clone()));
+        self.peers.flush_until(deadline);
+        self.report.iter_mut().for_each(|report| report.flush_until(deadline));
+    }
+
+    pub fn flush_stderr(&mut self, deadline: Instant) {
+        self.pass_on_log();
+        self.stderr.iter_mut().for_each(|stderr| stderr.flush_until(deadline));
+    }
+}
+
+/// A deadline for the last words, which no duration can make overflow.
+pub(super) fn deadline_in(wait: Duration) -> Instant {
+    Instant::now() + wait.min(Duration::from_secs(u32::MAX.into()))
+}

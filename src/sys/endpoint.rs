@@ -1,0 +1,166 @@
+//! Reading and writing without blocking, also on descriptors that we share with others.
+//!
+//! `O_NONBLOCK` belongs to every copy of a descriptor, so setting it on an inherited stream would
+//! change that stream for the owner and for whoever else holds it.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use nix::sys::socket::{self, MsgFlags};
+
+use super::fd::{self, Kind, Want};
+use super::{backend, os, uninterrupted};
+
+/// How an endpoint avoids blocking.
+#[derive(Debug)]
+enum Method {
+    /// It is ours and non-blocking, or it is a file.
+    Plain,
+    /// A flag on each call to `send` and `recv`.
+    Socket,
+    /// A flag on each read and write, for as long as the kernel takes it.
+    NoWait,
+    /// A non-blocking descriptor of our own for the same pipe or terminal.
+    Reopened(OwnedFd),
+    /// Asking first, and writing no more than then surely fits.
+    AskFirst,
+}
+
+/// What the loop is woken for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wake {
+    Readable,
+    Writable,
+    Either,
+    /// Only the other end's close, and never the traffic.
+    HangUp,
+}
+
+#[derive(Debug)]
+pub(crate) struct Endpoint {
+    fd: OwnedFd,
+    kind: Kind,
+    method: Method,
+    registered: Option<Wake>,
+}
+
+impl Endpoint {
+    /// Our end of a pipe that we made.
+    pub fn own_pipe(fd: OwnedFd) -> io::Result<Endpoint> {
+        fd::set_nonblocking(fd.as_fd())?;
+        Ok(Endpoint { fd, kind: Kind::Pipe, method: Method::Plain, registered: None })
+    }
+
+    /// A descriptor whose flags are not ours to change.
+    pub fn shared(fd: OwnedFd, kind: Kind) -> Endpoint {
+        let method = match kind {
+            Kind::Socket => Method::Socket,
+            Kind::Pipe | Kind::Terminal => Method::NoWait,
+            Kind::Other => Method::Plain,
+        };
+        Endpoint { fd, kind, method, registered: None }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let fd = self.fd.as_fd();
+        match &self.method {
+            Method::Plain => uninterrupted(|| nix::unistd::read(fd, buffer)),
+            Method::Reopened(own) => uninterrupted(|| nix::unistd::read(own, buffer)),
+            Method::Socket => receive(fd, buffer),
+            Method::NoWait => match uninterrupted(|| backend::read_nowait(fd, buffer)) {
+                Err(error) if is_refused(&error) => self.fall_back(Want::Read).read(buffer),
+                result => result,
+            },
+            Method::AskFirst if !fd::is_ready(fd, Want::Read)? => would_block(),
+            Method::AskFirst => uninterrupted(|| nix::unistd::read(fd, buffer)),
+        }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let fd = self.fd.as_fd();
+        match &self.method {
+            Method::Plain => uninterrupted(|| nix::unistd::write(fd, bytes)),
+            Method::Reopened(own) => uninterrupted(|| nix::unistd::write(own, bytes)),
+            Method::Socket => send(fd, bytes),
+            Method::NoWait => match uninterrupted(|| backend::write_nowait(fd, bytes)) {
+                Err(error) if is_refused(&error) => self.fall_back(Want::Write).write(bytes),
+                result => result,
+            },
+            Method::AskFirst if !fd::is_ready(fd, Want::Write)? => would_block(),
+            Method::AskFirst => {
+                // A terminal that is ready promises far less room than a pipe does.
+                let room = if self.kind == Kind::Pipe { libc::PIPE_BUF } else { 128 };
+                uninterrupted(|| nix::unistd::write(fd, &bytes[..bytes.len().min(room)]))
+            }
+        }
+    }
+
+    fn fall_back(&mut self, want: Want) -> &mut Endpoint {
+        // Reopening fails where another user made the pipe.
+        self.method = os::reopen(self.fd.as_fd(), want).map_or(Method::AskFirst, Method::Reopened);
+        self
+    }
+
+    /// Sets what wakes the loop. A file is always ready, and is never registered.
+    pub fn wake_on(&mut self, registry: &Registry, token: Token, wake: Wake) -> io::Result<()> {
+        if self.kind == Kind::Other || self.registered == Some(wake) {
+            return Ok(());
+        }
+        self.deregister(registry);
+        let source = &mut SourceFd(&self.fd.as_raw_fd());
+        match wake {
+            Wake::Readable => registry.register(source, token, Interest::READABLE),
+            Wake::Writable => registry.register(source, token, Interest::WRITABLE),
+            Wake::Either => {
+                registry.register(source, token, Interest::READABLE | Interest::WRITABLE)
+            }
+            Wake::HangUp => os::watch_hang_up(registry, self.fd.as_fd(), token),
+        }?;
+        self.registered = Some(wake);
+        Ok(())
+    }
+
+    /// Closing alone would leave it registered for as long as another copy of it is open.
+    pub fn deregister(&mut self, registry: &Registry) {
+        if self.registered.take().is_some() {
+            // It fails only if there is nothing to remove.
+            let _ = registry.deregister(&mut SourceFd(&self.fd.as_raw_fd()));
+        }
+    }
+
+    pub fn close(mut self, registry: &Registry) {
+        self.deregister(registry);
+    }
+}
+
+impl AsFd for Endpoint {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+/// Does not block.
+pub(crate) fn receive(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<usize> {
+    uninterrupted(|| socket::recv(socket.as_raw_fd(), buffer, MsgFlags::MSG_DONTWAIT))
+}
+
+/// Neither blocks nor raises SIGPIPE, which a host may not have ignored.
+pub(crate) fn send(socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+    uninterrupted(|| socket::send(socket.as_raw_fd(), bytes, os::SEND_FLAGS))
+}
+
+/// An old kernel, a sandbox, or a kind of file that does not take the flag.
+fn is_refused(error: &io::Error) -> bool {
+    let refusals = [libc::EOPNOTSUPP, libc::ENOSYS, libc::EINVAL, libc::EPERM, libc::EACCES];
+    error.raw_os_error().is_some_and(|errno| refusals.contains(&errno))
+}
+
+fn would_block<T>() -> io::Result<T> {
+    Err(io::ErrorKind::WouldBlock.into())
+}

@@ -1,0 +1,230 @@
+//! Descriptors: what they are, who inherits them, and waiting on them.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout};
+use nix::sys::socket::{SockType, getsockopt, sockopt};
+
+use super::{check, os, uninterrupted};
+
+pub(crate) const STDIN: RawFd = 0;
+pub(crate) const STDOUT: RawFd = 1;
+pub(crate) const STDERR: RawFd = 2;
+
+/// One of this process's three standard streams.
+pub(crate) fn standard(number: RawFd) -> BorrowedFd<'static> {
+    // SAFETY: the three numbers are kept open for the life of the process, as the standard
+    // library assumes too; `startup::note_inherited` fills those that were closed.
+    unsafe { BorrowedFd::borrow_raw(number.clamp(STDIN, STDERR)) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Pipe,
+    /// A connected stream socket.
+    Socket,
+    Terminal,
+    /// A file, `/dev/null`, or anything else that has no peer to wait for.
+    Other,
+}
+
+impl Kind {
+    /// Whether the other end can close it.
+    pub fn can_hang_up(self) -> bool {
+        matches!(self, Kind::Pipe | Kind::Socket)
+    }
+}
+
+/// What a descriptor leads to. Two that are equal lead to the same thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub kind: Kind,
+    inode: (libc::dev_t, libc::ino_t),
+}
+
+pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
+    let status = uninterrupted(|| nix::sys::stat::fstat(fd))?;
+    let kind = match status.st_mode & libc::S_IFMT {
+        libc::S_IFIFO => Kind::Pipe,
+        libc::S_IFSOCK if is_stream(fd) => Kind::Socket,
+        libc::S_IFCHR if fd.is_terminal() => Kind::Terminal,
+        _ => Kind::Other,
+    };
+    Ok(Target { kind, inode: (status.st_dev, status.st_ino) })
+}
+
+/// A relay would lose the boundaries of datagrams, and a listening socket carries no bytes.
+fn is_stream(socket: BorrowedFd) -> bool {
+    getsockopt(&socket, sockopt::SockType) == Ok(SockType::Stream)
+        && getsockopt(&socket, sockopt::AcceptConn) != Ok(true)
+}
+
+pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
+    // The master side of another terminal answers too, with that terminal's session.
+    let session = nix::sys::termios::tcgetsid(fd);
+    match session {
+        Ok(session) => nix::unistd::getsid(None) == Ok(session),
+        Err(_) => false,
+    }
+}
+
+pub(crate) fn open_null() -> io::Result<OwnedFd> {
+    above_standard(File::options().read(true).write(true).open("/dev/null")?.into())
+}
+
+/// In a process with a closed standard stream, a new descriptor takes that stream's number and
+/// would be overwritten while a child's streams are set up.
+pub(crate) fn above_standard(fd: OwnedFd) -> io::Result<OwnedFd> {
+    if fd.as_raw_fd() > STDERR { Ok(fd) } else { fd.try_clone() }
+}
+
+/// The read end and the write end, both closed on exec.
+pub(crate) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (read, write) = os::pipe()?;
+    Ok((above_standard(read)?, above_standard(write)?))
+}
+
+pub(crate) fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
+    let (one, other) = UnixStream::pair()?;
+    Ok((above_standard(one.into())?.into(), above_standard(other.into())?.into()))
+}
+
+/// Only for a descriptor that nobody else shares: the flag belongs to all of its copies.
+pub(crate) fn set_nonblocking(fd: BorrowedFd) -> io::Result<()> {
+    uninterrupted(|| fcntl(fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))).map(drop)
+}
+
+pub(crate) fn is_writable(fd: BorrowedFd) -> bool {
+    fcntl(fd, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
+}
+
+/// Makes the standard stream `number` lead to `to`.
+pub(crate) fn redirect(number: RawFd, to: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the number stays open, and no `OwnedFd` claims a standard stream.
+    uninterrupted(|| check(unsafe { libc::dup2(to.as_raw_fd(), number.clamp(STDIN, STDERR)) }))
+        .map(drop)
+}
+
+/// Lets go of standard streams, so that their other ends see only the provider's use of them.
+pub(crate) fn give_up(streams: &[RawFd]) {
+    let null = open_null();
+    for &number in streams {
+        if !null.as_ref().is_ok_and(|null| redirect(number, null.as_fd()).is_ok()) {
+            // SAFETY: no `OwnedFd` claims a standard stream, and the supervising processes do
+            // not use one again after giving it up.
+            unsafe { libc::close(number) };
+        }
+    }
+}
+
+fn survives_exec(number: RawFd) -> bool {
+    // SAFETY: asking for the flags of any number changes nothing.
+    unsafe { libc::fcntl(number, libc::F_GETFD) == 0 }
+}
+
+/// A copy of the descriptor with this number.
+pub(crate) fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call fails on a number that is not open, and otherwise gives a new descriptor
+    // that nothing else owns.
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3))?)) }
+}
+
+/// Takes an inherited descriptor for ourselves, so that the provider does not get it. Only for a
+/// process that is becoming a guard, whose earlier code never runs again.
+pub(crate) fn take_inherited(number: RawFd) -> io::Result<OwnedFd> {
+    let copy = duplicate(number)?;
+    if number > STDERR {
+        // SAFETY: whatever owned the number is never used or dropped again.
+        unsafe { libc::close(number) };
+    }
+    Ok(copy)
+}
+
+/// The descriptors past the standard three that the provider will inherit. Only for a process
+/// that is becoming a guard, whose earlier code never runs again.
+pub(crate) fn take_extras() -> Vec<OwnedFd> {
+    /// Without a list of the open ones, this many are tried.
+    const GUESS: RawFd = 1024;
+    let numbers: Vec<RawFd> = match std::fs::read_dir(os::OPEN_DESCRIPTORS) {
+        Ok(entries) => {
+            let names = entries.map_while(Result::ok).map(|entry| entry.file_name());
+            names.filter_map(|name| name.to_str()?.parse().ok()).collect()
+        }
+        Err(_) => (0..GUESS).collect(),
+    };
+    let extras = numbers.into_iter().filter(|&number| number > STDERR && survives_exec(number));
+    // SAFETY: each is open, and is none of ours, which are all closed on exec. Whatever else
+    // owned it is never used or dropped again.
+    extras.map(|number| unsafe { OwnedFd::from_raw_fd(number) }).collect()
+}
+
+/// How many bytes wait in a pipe or socket.
+pub(crate) fn unread_bytes(fd: BorrowedFd) -> io::Result<usize> {
+    let mut count: libc::c_int = 0;
+    // SAFETY: FIONREAD writes one int, and gets a pointer to one.
+    uninterrupted(|| check(unsafe { libc::ioctl(fd.as_raw_fd(), libc::FIONREAD, &mut count) }))?;
+    Ok(count.max(0) as usize)
+}
+
+/// Where in a file the next write goes.
+pub(crate) fn position(fd: BorrowedFd) -> io::Result<u64> {
+    Ok(nix::unistd::lseek(fd, 0, nix::unistd::Whence::SeekCur)? as u64)
+}
+
+/// Writes a short message, unless that would block. It needs no descriptor of its own.
+pub(crate) fn write_if_ready(fd: BorrowedFd, bytes: &[u8]) {
+    if is_ready(fd, Want::Write).unwrap_or(true) {
+        let _ = uninterrupted(|| nix::unistd::write(fd, &bytes[..bytes.len().min(libc::PIPE_BUF)]));
+    }
+}
+
+/// Takes the lock on a file unless another process has it. It lasts until the file is closed.
+pub(crate) fn try_lock(file: &File) -> io::Result<bool> {
+    // SAFETY: the call takes no pointer.
+    let lock = || check(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) });
+    match uninterrupted(lock) {
+        Ok(_) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether the other end of a pipe or socket has closed, or shut down its sending side.
+pub(crate) fn has_hung_up(fd: BorrowedFd) -> bool {
+    let mut asked =
+        libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN | os::POLL_PEER_DONE, revents: 0 };
+    // SAFETY: the pointer is to one `pollfd`, and one is the count.
+    let answered = uninterrupted(|| check(unsafe { libc::poll(&mut asked, 1, 0) }));
+    answered.is_ok() && asked.revents & (libc::POLLHUP | libc::POLLERR | os::POLL_PEER_DONE) != 0
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Want {
+    Read,
+    Write,
+}
+
+/// Waits until one of `fds` is ready or has ended. False means that the time ran out or a signal
+/// came, so the caller looks at its clock and asks again.
+pub(crate) fn wait(fds: &[(BorrowedFd, Want)], limit: Option<Duration>) -> io::Result<bool> {
+    let flags = |want| if want == Want::Read { PollFlags::POLLIN } else { PollFlags::POLLOUT };
+    let mut asked: Vec<PollFd> =
+        fds.iter().map(|&(fd, want)| PollFd::new(fd, flags(want))).collect();
+    let millis = limit.map(|limit| limit.as_micros().div_ceil(1000));
+    let limit = millis.map_or(PollTimeout::NONE, |ms| ms.try_into().unwrap_or(PollTimeout::MAX));
+    match nix::poll::poll(&mut asked, limit) {
+        Ok(ready) => Ok(ready > 0),
+        Err(nix::errno::Errno::EINTR) => Ok(false),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+pub(crate) fn is_ready(fd: BorrowedFd, want: Want) -> io::Result<bool> {
+    let flags = if want == Want::Read { PollFlags::POLLIN } else { PollFlags::POLLOUT };
+    Ok(uninterrupted(|| nix::poll::poll(&mut [PollFd::new(fd, flags)], PollTimeout::ZERO))? > 0)
+}

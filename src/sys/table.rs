@@ -1,0 +1,99 @@
+//! The process table, and signals that cannot reach a reused pid.
+
+use std::io;
+
+use super::{backend, os, process};
+use crate::model::identity::{Identity, Pid};
+
+/// What the table says of one process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Process {
+    pub pid: Pid,
+    pub start: u64,
+    pub parent: Pid,
+    pub session: Pid,
+    /// As the kernel has it: cut short, and any bytes at all.
+    pub name: Vec<u8>,
+    pub threads: u32,
+    /// Whether it has exited and waits to be reaped. One whose main thread alone has exited has
+    /// not, though Linux shows it as a zombie.
+    pub exited: bool,
+    pub stopped: bool,
+    pub resident_bytes: u64,
+}
+
+impl Process {
+    pub fn identity(&self) -> Identity {
+        Identity { pid: self.pid, start: self.start }
+    }
+
+    pub fn display_name(&self) -> String {
+        String::from_utf8_lossy(&self.name).into_owned()
+    }
+}
+
+/// Every process that we can see. One that exists but is hidden from us is left out.
+pub(crate) fn snapshot() -> io::Result<Vec<Process>> {
+    let visible = |pid| match os::inspect(pid) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+        answer => answer.transpose(),
+    };
+    os::pids()?.into_iter().filter_map(visible).collect()
+}
+
+/// The identity of a process that is known to hold its pid, such as ourselves or our child.
+pub(crate) fn identify(pid: Pid) -> Identity {
+    // A second try, since all that follows is blind without it.
+    let process = os::inspect(pid).or_else(|_| os::inspect(pid));
+    process.ok().flatten().map_or(Identity::unverified(pid), |process| process.identity())
+}
+
+/// The process, if it is still running. An error means that this could not be seen.
+pub(crate) fn find(identity: Identity) -> io::Result<Option<Process>> {
+    match os::inspect(identity.pid) {
+        Ok(Some(process)) if process.exited => Ok(None),
+        Ok(Some(_)) if identity.start == 0 => Err(io::Error::from_raw_os_error(libc::EACCES)),
+        Ok(found) => Ok(found.filter(|process| process.start == identity.start)),
+        Err(_) if !process::pid_is_taken(identity.pid) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether it was seen to be gone. Unknown is not dead.
+pub(crate) fn is_gone(identity: Identity) -> bool {
+    matches!(find(identity), Ok(None))
+}
+
+/// Sends `signals` if `identity` is still running and `accept` agrees. `Ok(false)` if it is not.
+pub(crate) fn signal_if(
+    identity: Identity,
+    signals: &[i32],
+    accept: impl FnOnce(&Process) -> bool,
+) -> io::Result<bool> {
+    // Opened before the check: the descriptor then stands for the process that was checked, or
+    // for one that had the pid earlier and is dead.
+    let handle = backend::open_process(identity.pid);
+    if !find(identity)?.is_some_and(|process| accept(&process)) {
+        return Ok(false);
+    }
+    for &number in signals {
+        let through_handle = handle.as_ref().ok().map(|fd| backend::signal_through(fd, number));
+        let sent = match through_handle {
+            Some(Ok(())) => Ok(()),
+            // With no descriptor, or a sandbox that refuses it, the check and the signal are two
+            // steps. The pid would have to be freed and given out again between them.
+            None => process::signal_child(identity.pid, number),
+            Some(Err(_)) if find(identity)?.is_none() => return Ok(number != signals[0]),
+            Some(Err(_)) => process::signal_child(identity.pid, number),
+        };
+        match sent {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
+            other => other?,
+        }
+    }
+    Ok(true)
+}
+
+pub(crate) fn signal(identity: Identity, signals: &[i32]) -> io::Result<bool> {
+    signal_if(identity, signals, |_| true)
+}

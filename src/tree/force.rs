@@ -1,0 +1,143 @@
+//! Kills a run from outside, when its supervisor has not ended it or is gone.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use libc::{SIGKILL, SIGSTOP};
+
+use super::spare::Exemptions;
+use super::tracked::Tracker;
+use super::{RollCall, walk};
+use crate::model::error::errno_of;
+use crate::model::event::Cast;
+use crate::model::identity::{Identity, Pid};
+use crate::model::report::{Report, Verdict};
+use crate::model::run_id::RunId;
+use crate::sys::os;
+use crate::sys::table::{self, Process};
+
+/// How long the processes get to be seen going.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The part of it that is kept for guard and supervisor.
+const SUPERVISORS_SHARE: Duration = Duration::from_millis(100);
+/// They are not our children, so nothing tells us of their exits.
+pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+/// Keeps what each attempt learns, for the next.
+#[derive(Debug)]
+pub(crate) struct Force {
+    cast: Cast,
+    tracker: Tracker,
+    exempt: Exemptions,
+}
+
+impl Force {
+    pub fn new(cast: &Cast) -> Force {
+        let spare = cast.id.parse::<RunId>().map(|id| id.spare).unwrap_or_default();
+        let exempt = Exemptions::new(&spare, cast.root.map(|root| root.pid));
+        Force { cast: cast.clone(), tracker: Tracker::new(cast), exempt }
+    }
+
+    /// Adds the survivors that a supervisor has just reported.
+    pub fn learn_from(&mut self, report: &Report) {
+        let is_complete = self.cast.adopts_orphans && report.tree == Some(Verdict::Live);
+        let at = if is_complete { os::start_now() } else { self.cast.guard.start };
+        self.tracker.add_findings(report.survivors.iter().map(|survivor| survivor.identity()), at);
+    }
+
+    /// Kills the tree, then guard and supervisor, and writes what was seen into `report`.
+    pub fn apply(&mut self, report: &mut Report) {
+        let deadline = Instant::now() + PATIENCE;
+        let supervisors = [self.cast.guard, self.cast.supervisor];
+        // They stay until last, since the orphans of the tree come to them; and stopped, so that
+        // each exit stays to be seen as a zombie and nothing new is started.
+        for supervisor in supervisors {
+            let _may_be_gone = table::signal(supervisor, &[SIGSTOP]);
+        }
+        let mut refusals = HashMap::new();
+        let last_look = self.kill_tree(deadline - SUPERVISORS_SHARE, report, &mut refusals);
+        for supervisor in supervisors {
+            report.forced |= table::signal(supervisor, &[SIGKILL]).unwrap_or(false);
+        }
+        while !supervisors.into_iter().all(table::is_gone) && Instant::now() < deadline {
+            std::thread::sleep(LOOK_EVERY);
+        }
+
+        report.root = match self.cast.root.map(table::find) {
+            None => report.root,
+            _ if report.root == Verdict::Exited => Verdict::Exited,
+            Some(Ok(None)) => Verdict::Exited,
+            Some(Ok(Some(_))) => Verdict::Live,
+            Some(Err(_)) if report.root == Verdict::Live => Verdict::Live,
+            Some(Err(_)) => Verdict::Unverifiable,
+        };
+        match last_look {
+            Ok(roll) => {
+                report.tree = Some(match (roll.members.is_empty(), roll.incomplete) {
+                    (false, _) => Verdict::Live,
+                    (true, false) if report.root == Verdict::Exited => Verdict::Exited,
+                    (true, _) => Verdict::Unverifiable,
+                });
+                report.survivors = roll.survivors(&refusals);
+                report.spared = roll.spared();
+            }
+            Err(error) => {
+                // Having seen nothing, it keeps what an earlier look found.
+                report.tree.get_or_insert(Verdict::Unverifiable);
+                report.add_error(&format!("the process table cannot be read: {error}"));
+            }
+        }
+    }
+
+    fn kill_tree(
+        &mut self,
+        deadline: Instant,
+        report: &mut Report,
+        refusals: &mut HashMap<Pid, i32>,
+    ) -> std::io::Result<RollCall> {
+        let mut zombies_before = None;
+        loop {
+            let mut roll = self.roll_call()?;
+            // One look can miss a process that forks and exits; but then the next has a new zombie.
+            let zombies = roll.members.is_empty().then(|| roll.zombies.clone());
+            if zombies.is_some() && zombies == zombies_before {
+                return Ok(roll);
+            }
+            if Instant::now() >= deadline {
+                roll.incomplete = true;
+                return Ok(roll);
+            }
+            zombies_before = zombies;
+            for number in [SIGSTOP, SIGKILL] {
+                for member in &roll.members {
+                    match table::signal(member.identity(), &[number]) {
+                        Ok(sent) => report.forced |= sent,
+                        Err(error) => drop(refusals.insert(member.pid, errno_of(&error))),
+                    }
+                }
+            }
+            if !roll.members.is_empty() {
+                std::thread::sleep(LOOK_EVERY);
+            }
+        }
+    }
+
+    fn roll_call(&mut self) -> std::io::Result<RollCall> {
+        let running = |supervisors: [Identity; 2]| -> Vec<Process> {
+            supervisors.into_iter().filter_map(|one| table::find(one).ok()?).collect()
+        };
+        let supervisors = [self.cast.guard, self.cast.supervisor];
+        let reapers = running(supervisors);
+        if self.cast.adopts_orphans && !reapers.is_empty() {
+            let began = os::start_now();
+            let roll = walk::below(&reapers, &mut self.exempt)?;
+            // Had they gone in the meantime, the tree would have moved out from under the walk.
+            if running(supervisors).len() == reapers.len() {
+                let at = if roll.incomplete { self.cast.guard.start } else { began };
+                self.tracker.add_findings(roll.members.iter().map(Process::identity), at);
+                return Ok(roll);
+            }
+        }
+        self.tracker.roll_call(&mut self.exempt)
+    }
+}

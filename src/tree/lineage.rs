@@ -1,0 +1,66 @@
+//! Who descends from whom in a snapshot of the process table, and whose run a process says it is in.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::identity::Pid;
+use crate::model::run_id::ID_VARIABLE;
+use crate::sys::os;
+use crate::sys::table::Process;
+
+/// Visits every process, parents first. What `visit` returns is handed to it for each child.
+pub(crate) fn descend<T: Clone>(
+    table: &[Process],
+    mut visit: impl FnMut(&Process, Option<&T>) -> Option<T>,
+) {
+    let starts: HashMap<Pid, u64> =
+        table.iter().map(|process| (process.pid, process.start)).collect();
+    let mut children = HashMap::<Pid, Vec<&Process>>::new();
+    let mut next = Vec::new();
+    for process in table.iter().rev() {
+        // A parent that is younger than its child has only reused the real parent's pid.
+        let is_older = |&start: &u64| start <= process.start && process.parent != process.pid;
+        match starts.get(&process.parent).is_some_and(is_older) {
+            true => children.entry(process.parent).or_default().push(process),
+            false => next.push((process, None)),
+        }
+    }
+    while let Some((process, inherited)) = next.pop() {
+        let handed_down = visit(process, inherited.as_ref());
+        let below = children.remove(&process.pid).unwrap_or_default();
+        next.extend(below.into_iter().map(|child| (child, handed_down.clone())));
+    }
+}
+
+/// `pid` and its ancestors.
+pub(crate) fn line_of(table: &[Process], pid: Pid) -> HashSet<Pid> {
+    let parents: HashMap<Pid, Pid> =
+        table.iter().map(|process| (process.pid, process.parent)).collect();
+    let mut line = HashSet::new();
+    let mut next = Some(pid);
+    while let Some(pid) = next.filter(|&pid| pid > 0 && line.insert(pid)) {
+        next = parents.get(&pid).copied();
+    }
+    line
+}
+
+/// What a process's environment says of its run.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Mark {
+    Of(String),
+    Unmarked,
+    /// The environment is empty or hidden, perhaps only for the moment of an exec.
+    Unknown,
+}
+
+pub(crate) fn mark_of(pid: Pid) -> Mark {
+    let environment = os::environment(pid).unwrap_or_default();
+    let value = |entry: &Vec<u8>| {
+        let value = entry.strip_prefix(ID_VARIABLE.as_bytes())?.strip_prefix(b"=")?;
+        Some(String::from_utf8_lossy(value).into_owned())
+    };
+    match environment.iter().find_map(value) {
+        Some(id) => Mark::Of(id),
+        None if environment.is_empty() => Mark::Unknown,
+        None => Mark::Unmarked,
+    }
+}

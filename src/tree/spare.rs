@@ -1,0 +1,75 @@
+//! Which processes of a tree are left running.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+
+use crate::model::identity::{Identity, Pid};
+use crate::model::run_id::name_mark;
+use crate::sys::os;
+use crate::sys::table::Process;
+
+/// The kernel keeps at least this much of a process's name.
+const NAME_KEPT: usize = 15;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Exemptions {
+    /// The spared names, as the run's id has them.
+    marks: Vec<u64>,
+    /// Only descendants are spared, whatever the root's own name is.
+    root: Option<Pid>,
+    /// A process that was spared once stays so, also after the parent that it was spared for.
+    settled: HashSet<Identity>,
+}
+
+impl Exemptions {
+    pub fn new(marks: &[u64], root: Option<Pid>) -> Exemptions {
+        Exemptions { marks: marks.to_vec(), root, settled: HashSet::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty() && self.settled.is_empty()
+    }
+
+    pub fn set_root(&mut self, root: Option<Pid>) {
+        self.root = root;
+    }
+
+    pub fn add(&mut self, process: Identity) {
+        self.settled.insert(process);
+    }
+
+    pub fn covers(&mut self, process: &Process, parent_is_spared: bool) -> bool {
+        let spared = parent_is_spared
+            || self.settled.contains(&process.identity())
+            || (self.root != Some(process.pid) && has_marked_name(process, &self.marks));
+        if spared {
+            self.add(process.identity());
+        }
+        spared
+    }
+}
+
+/// Whether its process name, its executable or its first argument has one of these base names.
+pub(crate) fn has_marked_name(process: &Process, marks: &[u64]) -> bool {
+    if marks.is_empty() {
+        return false;
+    }
+    let is_marked = |path: &[u8]| marks.contains(&name_mark(base_name(path)));
+    let by_arguments = || {
+        let arguments = os::arguments(process.pid).unwrap_or_default();
+        // A script's process name is its file name cut short; its interpreter has all of it.
+        let is_whole_name = |argument: &[u8]| {
+            process.name.len() >= NAME_KEPT && base_name(argument).starts_with(&process.name)
+        };
+        let mut names = arguments.iter().enumerate().take(3);
+        names
+            .any(|(index, argument)| (index == 0 || is_whole_name(argument)) && is_marked(argument))
+    };
+    is_marked(&process.name)
+        || os::executable(process.pid).is_ok_and(|path| is_marked(path.as_os_str().as_bytes()))
+        || by_arguments()
+}
+
+fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}

@@ -1,0 +1,104 @@
+//! Finds everything below a subreaper.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+
+use super::RollCall;
+use super::spare::Exemptions;
+use crate::model::identity::Pid;
+use crate::sys::table::{self, Process};
+use crate::sys::{backend, os, process};
+
+/// A process whose parent dies during a walk moves up to the subreaper, whose children have been
+/// listed already. So they are listed again until there is no new one, this often at most.
+const PASSES: usize = 4;
+
+/// Lists children from the kernel's own lists, or from one snapshot where there are none.
+#[derive(Default)]
+struct Lister {
+    snapshot: Option<HashMap<Pid, Vec<Pid>>>,
+}
+
+impl Lister {
+    fn children_of(&mut self, parent: &Process) -> io::Result<Vec<Pid>> {
+        if self.snapshot.is_none() {
+            match backend::children(parent.pid, parent.threads) {
+                Ok(children) => return Ok(children),
+                Err(_) if table::is_gone(parent.identity()) => return Ok(Vec::new()),
+                Err(_) => {}
+            }
+            let mut snapshot = HashMap::<Pid, Vec<Pid>>::new();
+            for process in table::snapshot()? {
+                snapshot.entry(process.parent).or_default().push(process.pid);
+            }
+            self.snapshot = Some(snapshot);
+        }
+        let listed = self.snapshot.as_ref().and_then(|snapshot| snapshot.get(&parent.pid));
+        Ok(listed.cloned().unwrap_or_default())
+    }
+}
+
+/// This process, as the top of a walk.
+pub(super) fn this_process() -> Process {
+    Process { pid: process::own_pid(), threads: 1, ..Process::default() }
+}
+
+pub(super) fn own_children() -> io::Result<Vec<Pid>> {
+    Lister::default().children_of(&this_process())
+}
+
+pub(super) fn below(reapers: &[Process], exempt: &mut Exemptions) -> io::Result<RollCall> {
+    let own_pid = process::own_pid();
+    let mut roll = RollCall::default();
+    // Each process that is known to be in the tree, and whether it is spared.
+    let mut seen: HashMap<Pid, bool> = reapers.iter().map(|reaper| (reaper.pid, false)).collect();
+    for _ in 0..PASSES {
+        let (known, mut lister) = (seen.len(), Lister::default());
+        let mut parents: VecDeque<Process> = reapers.iter().cloned().collect();
+        while let Some(parent) = parents.pop_front() {
+            let mut children = Vec::new();
+            for pid in
+                lister.children_of(&parent)?.into_iter().filter(|pid| !seen.contains_key(pid))
+            {
+                match os::inspect(pid) {
+                    // With a parent outside the tree, it is a stranger that has reused the pid.
+                    Ok(child) => {
+                        children.extend(child.filter(|child| seen.contains_key(&child.parent)))
+                    }
+                    Err(_) if parent.pid == own_pid => children.push(hidden_child(pid, own_pid)),
+                    Err(_) => roll.incomplete = true,
+                }
+            }
+            // The parent's pid may have been reused as well, and then these are a stranger's.
+            if !children.is_empty() && parent.pid != own_pid && !is_unchanged(&parent, &seen) {
+                children.retain(|child| child.parent != parent.pid);
+            }
+            for child in children {
+                let spared = exempt.covers(&child, seen.get(&child.parent) == Some(&true));
+                seen.insert(child.pid, spared);
+                roll.add(&child, spared);
+                if child.start == 0 {
+                    roll.incomplete = true;
+                } else if !child.exited {
+                    parents.push_back(child);
+                }
+            }
+        }
+        if seen.len() == known {
+            break;
+        }
+    }
+    Ok(roll)
+}
+
+fn is_unchanged(before: &Process, tree: &HashMap<Pid, bool>) -> bool {
+    let is_same = |now: Process| {
+        now.start == before.start && (now.parent == before.parent || tree.contains_key(&now.parent))
+    };
+    os::inspect(before.pid).ok().flatten().is_some_and(is_same)
+}
+
+/// A child of ours that the table does not show. It can still be signalled and waited for.
+fn hidden_child(pid: Pid, parent: Pid) -> Process {
+    Process { pid, parent, name: b"?".to_vec(), ..Process::default() }
+}
