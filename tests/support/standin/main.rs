@@ -1,0 +1,238 @@
+//! A provider, helper or owner that does what its arguments say, step by step, and writes what
+//! happens to it into a journal. After its last step it exits with 0.
+//!
+//! `standin JOURNAL STEP...`; a block is the steps between `{` and `}`.
+//!
+//! | step | what it does |
+//! |---|---|
+//! | `name:WHO` | is WHO in the journal from here on; at first `root`, after a fork `helper` |
+//! | `say:WHAT`, `up` | journals WHAT, or `up` |
+//! | `note:SIGNAL` | journals that signal, as `SIGTERM`, each time it comes, and carries on |
+//! | `note-all` | the same for every signal that can be caught |
+//! | `await:SIGNAL` | waits for a signal that it notes, unless that has come already |
+//! | `await-file:PATH` | waits until the file exists |
+//! | `hang` | waits, for two minutes at most |
+//! | `eof` | reads stdin to its end, and journals `eof` |
+//! | `cat` | copies stdin to stdout |
+//! | `out:TEXT`, `err:TEXT` | writes TEXT as it is |
+//! | `out-bytes:N`, `err-bytes:N` | writes N bytes, of which the one at place i is i % 251 |
+//! | `flood`, `flood-err` | writes without end |
+//! | `close:N` | closes a descriptor |
+//! | `exit:CODE`, `raise:SIGNAL` | ends, or stops, like that |
+//! | `setsid`, `setpgid` | leaves its session, or its process group |
+//! | `threads:N` | starts N threads that sleep |
+//! | `end-main-thread` | ends its main thread alone, which Linux then shows as a zombie |
+//! | `hop:N` | N times: forks, exits in the parent, and starts a session in the child |
+//! | `fork { }` | runs the block in a child, and goes on once that has journalled `up` or ended |
+//! | `daemon { }` | the same after `setsid`, a second fork, and an exec with an empty environment |
+//! | `repeat:N { }` | runs the block N times |
+//! | `exec { PROGRAM ARG... }` | becomes that program |
+//! | `own:STDIO { PROGRAM ARG... }` | starts it on `pipe`s, `socket`s, `null` or `inherit`ed streams, which it holds and never uses; journals it as `child` |
+//! | `reap` | waits for all its children |
+
+mod journal;
+mod sys;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio, exit};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+/// Nothing that a broken test leaves behind lasts longer.
+const LIFE: Duration = Duration::from_secs(120);
+
+struct Actor {
+    journal: String,
+    /// Closed at `up`, which lets the parent go on.
+    parent_waits: Option<OwnedFd>,
+}
+
+fn main() {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    sys::restore_sigpipe();
+    journal::open(&args[0]);
+    journal::set_name("root");
+    Actor { journal: args[0].clone(), parent_waits: None }.act(&args[1..]);
+}
+
+impl Actor {
+    fn act(&mut self, mut steps: &[String]) {
+        while let Some((step, rest)) = steps.split_first() {
+            let (block, rest) = split_block(rest);
+            let (verb, value) = step.split_once(':').unwrap_or((step, ""));
+            self.step(verb, value, block).unwrap_or_else(|error| panic!("{step}: {error}"));
+            steps = rest;
+        }
+    }
+
+    fn step(&mut self, verb: &str, value: &str, block: &[String]) -> io::Result<()> {
+        let number = || value.parse::<usize>().expect("a number");
+        let signal =
+            || value.parse::<Signal>().map_or_else(|_| number() as i32, |known| known as i32);
+        match verb {
+            "name" => journal::set_name(value),
+            "say" => journal::write(value),
+            "up" => {
+                journal::write("up");
+                self.parent_waits = None;
+            }
+            "parent-waits-on" => self.parent_waits = Some(sys::adopt(number() as i32)),
+            "note" => sys::note_signal(signal()),
+            "note-all" => Signal::iterator().for_each(|signal| sys::note_signal(signal as i32)),
+            "await" => until(|| sys::has_come(signal())),
+            "await-file" => until(|| std::fs::exists(value).unwrap_or(false)),
+            "hang" => std::thread::sleep(LIFE),
+            "eof" => {
+                io::copy(&mut io::stdin(), &mut io::sink())?;
+                journal::write("eof");
+            }
+            "cat" => cat()?,
+            "out" => write(1, value.as_bytes())?,
+            "err" => write(2, value.as_bytes())?,
+            "out-bytes" => write_pattern(1, number())?,
+            "err-bytes" => write_pattern(2, number())?,
+            "flood" => write_pattern(1, usize::MAX)?,
+            "flood-err" => write_pattern(2, usize::MAX)?,
+            "close" => drop(sys::adopt(number() as i32)),
+            "exit" => exit(number() as i32),
+            "raise" => sys::raise(signal()),
+            "setsid" => drop(nix::unistd::setsid()?),
+            "setpgid" => {
+                nix::unistd::setpgid(nix::unistd::Pid::from_raw(0), nix::unistd::Pid::from_raw(0))?
+            }
+            "threads" => {
+                (0..number()).for_each(|_| drop(std::thread::spawn(|| std::thread::sleep(LIFE))))
+            }
+            "end-main-thread" => sys::end_thread(),
+            "hop" => (0..number()).for_each(|_| hop()),
+            "fork" => self.fork(|child| child.act(block))?,
+            "daemon" => self.fork(|child| child.daemonize(block))?,
+            "repeat" => (0..number()).for_each(|_| self.act(block)),
+            "exec" => return Err(Command::new(&block[0]).args(&block[1..]).exec()),
+            "own" => own(value, block)?,
+            "reap" => while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {},
+            _ => return Err(io::Error::other("no such step")),
+        }
+        Ok(())
+    }
+
+    fn fork(&mut self, child: impl FnOnce(&mut Actor)) -> io::Result<()> {
+        let (mut wait, tell) = UnixStream::pair()?;
+        if sys::fork()? {
+            drop(wait);
+            self.parent_waits = Some(tell.into());
+            journal::set_name("helper");
+            child(self);
+            exit(0);
+        }
+        drop(tell);
+        wait.read_to_end(&mut Vec::new()).map(drop)
+    }
+
+    fn daemonize(&mut self, block: &[String]) {
+        nix::unistd::setsid().expect("a session");
+        if !sys::fork().expect("a fork") {
+            exit(0);
+        }
+        // A plain copy stays open across the exec.
+        let tell = nix::unistd::dup(self.parent_waits.take().expect("a parent")).expect("a copy");
+        let first = [
+            self.journal.clone(),
+            "name:helper".into(),
+            format!("parent-waits-on:{}", tell.as_raw_fd()),
+        ];
+        let program = std::env::current_exe().expect("our own path");
+        panic!("{}", Command::new(program).args(first).args(block).env_clear().exec());
+    }
+}
+
+/// The block at the start of `steps`, if there is one, and what follows it.
+fn split_block(steps: &[String]) -> (&[String], &[String]) {
+    let mut depth = 0;
+    for (place, step) in steps.iter().enumerate() {
+        depth += i32::from(step == "{") - i32::from(step == "}");
+        match (depth, place) {
+            (0, 0) => break,
+            (0, _) => return (&steps[1..place], &steps[place + 1..]),
+            _ => {}
+        }
+    }
+    (&[], steps)
+}
+
+fn until(has_happened: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !has_happened() {
+        assert!(began.elapsed() < LIFE, "it never happened");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Unbuffered, so that the order of the two outputs is that of the steps.
+fn write(number: i32, bytes: &[u8]) -> io::Result<()> {
+    std::mem::ManuallyDrop::new(File::from(sys::adopt(number))).write_all(bytes)
+}
+
+fn write_pattern(number: i32, mut count: usize) -> io::Result<()> {
+    let (pattern, began): (Vec<u8>, _) =
+        ((0..=250).cycle().take(251 * 256).collect(), Instant::now());
+    while count > 0 && began.elapsed() < LIFE {
+        let piece = &pattern[..count.min(pattern.len())];
+        write(number, piece)?;
+        count -= piece.len();
+    }
+    Ok(())
+}
+
+fn cat() -> io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        match io::stdin().read(&mut buffer)? {
+            0 => return Ok(()),
+            count => write(1, &buffer[..count])?,
+        }
+    }
+}
+
+fn hop() {
+    if sys::fork().is_ok_and(|is_child| !is_child) {
+        exit(0);
+    }
+    let _fails_only_if_the_fork_did = nix::unistd::setsid();
+    std::thread::sleep(Duration::from_millis(1));
+}
+
+fn own(stdio: &str, words: &[String]) -> io::Result<()> {
+    let stream = |is_input: bool| -> io::Result<Stdio> {
+        Ok(match stdio {
+            "null" => Stdio::null(),
+            "inherit" => Stdio::inherit(),
+            "pipe" => Stdio::piped(),
+            "socket" => {
+                let (ours, theirs) = UnixStream::pair()?;
+                // As Node does with the sockets that it only reads from.
+                if !is_input {
+                    ours.shutdown(std::net::Shutdown::Write)?;
+                }
+                let _held_for_life = ours.into_raw_fd();
+                OwnedFd::from(theirs).into()
+            }
+            _ => return Err(io::Error::other("no such stdio")),
+        })
+    };
+    let mut command = Command::new(&words[0]);
+    let child = command
+        .args(&words[1..])
+        .stdin(stream(true)?)
+        .stdout(stream(false)?)
+        .stderr(stream(false)?)
+        .spawn()?;
+    journal::write_for(child.id(), "child");
+    std::mem::forget(child);
+    Ok(())
+}
