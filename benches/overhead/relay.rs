@@ -1,0 +1,138 @@
+//! Throughput and latency of the streams.
+
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+
+use crate::contender::{BARE, Contender, Field};
+use crate::figure::{Figure, in_turns, race};
+use crate::procs::{self, Running, await_word, timed};
+use crate::roles::{self, PIECE, receive};
+
+pub const PIPES: &str = "bulk output through pipes";
+pub const SOCKET: &str = "bulk output to a socket";
+pub const ROUND_TRIP: &str = "200-byte round trip";
+
+const MIB: usize = 1 << 20;
+const SESSION: &str = "--lifetime session";
+
+#[derive(Clone, Copy)]
+struct Flow {
+    total: usize,
+    piece: usize,
+    to_socket: bool,
+    thorough: bool,
+}
+
+struct Flowed {
+    mib_a_second: f64,
+    cpu_millis_a_gib: f64,
+}
+
+fn flow(
+    contender: &Contender,
+    Flow { total, piece, to_socket, thorough }: Flow,
+) -> io::Result<Flowed> {
+    let provider = roles::words("flood", &[total, piece])?;
+    let (ours, theirs): (OwnedFd, OwnedFd) = match to_socket {
+        true => UnixStream::pair().map(|(ours, theirs)| (ours.into(), theirs.into()))?,
+        false => crate::footprint::pipe()?,
+    };
+    let mut running =
+        Running(contender.command(&provider).stdin(Stdio::piped()).stdout(theirs).spawn()?);
+    let (mut input, mut output) =
+        (running.0.stdin.take().ok_or(io::ErrorKind::NotConnected)?, std::fs::File::from(ours));
+    await_word(&mut output)?;
+    let wrapper = running.wrapper(&provider[0]);
+    let cpu_before = procs::cpu_millis(&wrapper);
+    let (time, ()) =
+        timed(|| input.write_all(b".").and_then(|()| receive(&mut output, total, thorough)))?;
+    let cpu = procs::cpu_millis(&wrapper) - cpu_before;
+    drop(input);
+    running.succeed()?;
+    let mib = total as f64 / MIB as f64;
+    Ok(Flowed { mib_a_second: mib / time.as_secs_f64(), cpu_millis_a_gib: cpu * 1024.0 / mib })
+}
+
+/// The speed, and the CPU time that the wrapper itself spends.
+fn flows(name: &str, lineup: &[Contender], how: Flow) -> io::Result<[Figure; 2]> {
+    in_turns(1, lineup, |contender| {
+        flow(contender, Flow { total: how.total / 8, thorough: true, ..how })
+    })?;
+    let samples = in_turns(9, lineup, |contender| flow(contender, how))?;
+    let figure = |name: &str, unit, value: fn(&Flowed) -> f64| {
+        Figure::new(
+            name,
+            unit,
+            lineup.iter().zip(samples.iter().map(|samples| samples.iter().map(value).collect())),
+        )
+    };
+    Ok([
+        figure(name, "MiB/s", |flowed| flowed.mib_a_second).against_first(),
+        figure(&format!("{name}: the wrapper's CPU time"), "ms/GiB", |flowed| {
+            flowed.cpu_millis_a_gib
+        }),
+    ])
+}
+
+const BULK: Flow = Flow { total: 256 * MIB, piece: PIECE, to_socket: false, thorough: false };
+
+pub fn through_pipes(field: &Field) -> io::Result<Vec<Figure>> {
+    flows(PIPES, &field.lineup(&[BARE, "tini", "| cat", "| pv"], &[""]), BULK).map(Vec::from)
+}
+
+pub fn to_a_socket(field: &Field) -> io::Result<Vec<Figure>> {
+    flows(SOCKET, &field.lineup(&[BARE, "| cat", "| pv"], &[""]), Flow { to_socket: true, ..BULK })
+        .map(Vec::from)
+}
+
+pub fn short_lines(field: &Field) -> io::Result<Vec<Figure>> {
+    let lines = Flow { total: 80 * 100_000, piece: 80, ..BULK };
+    let [speed, _] =
+        flows("80-byte lines, one write each", &field.lineup(&[BARE, "| cat"], &[""]), lines)?;
+    Ok(vec![speed])
+}
+
+pub fn bulk_input(field: &Field) -> io::Result<Vec<Figure>> {
+    let feed = |contender: &Contender, total: usize, thorough: bool| {
+        let mut running =
+            Running::piped(contender.command(&roles::words("sink", &[total, thorough.into()])?))?;
+        let (mut input, mut output) = running.pipes()?;
+        await_word(&mut output)?;
+        let (time, ()) =
+            timed(|| roles::send(&mut input, total, PIECE).and_then(|()| await_word(&mut output)))?;
+        drop(input);
+        running.succeed().map(|()| (total / MIB) as f64 / time.as_secs_f64())
+    };
+    let lineup = field.lineup(&[BARE, "cat | | cat"], &[SESSION]);
+    in_turns(1, &lineup, |contender| feed(contender, 32 * MIB, true))?;
+    Ok(vec![race("bulk input through pipes", "MiB/s", 9, &lineup, |contender| {
+        feed(contender, BULK.total, false)
+    })?])
+}
+
+pub fn round_trip(field: &Field) -> io::Result<Vec<Figure>> {
+    const TRIPS: usize = 500;
+    let lineup =
+        field.lineup(&[BARE, "cat | | cat"], &[SESSION, "--lifetime session --stdio direct"]);
+    let converse = |contender: &Contender| {
+        let mut running = Running::piped(contender.command(&roles::words("echo", &[200])?))?;
+        let (mut input, mut output) = running.pipes()?;
+        let mut trip = |number: usize| {
+            let (message, mut answer) = ([number as u8; 200], [0; 200]);
+            let (time, ()) =
+                timed(|| input.write_all(&message).and_then(|()| output.read_exact(&mut answer)))?;
+            if answer == message {
+                Ok(time)
+            } else {
+                Err(io::Error::other("the answer is not the message"))
+            }
+        };
+        let mut times = (0..TRIPS).map(&mut trip).collect::<io::Result<Vec<_>>>()?;
+        drop(input);
+        times.sort();
+        running.succeed().map(|()| times[TRIPS / 2].as_secs_f64() * 1e6)
+    };
+    Ok(vec![race(ROUND_TRIP, "µs", 61, &lineup, converse)?])
+}
