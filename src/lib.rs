@@ -36,6 +36,10 @@
 
 mod decide;
 mod diagnosis;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(any(test, fuzzing))]
+mod garble;
 mod host;
 mod model;
 mod operate;

@@ -70,3 +70,7 @@ pub fn show_size(bytes: u64) -> String {
         kib => format!("{:.1}GiB", (kib >> 10) as f64 / 1024.0),
     }
 }
+
+#[cfg(any(test, fuzzing))]
+#[path = "units/tests.rs"]
+pub(crate) mod tests;

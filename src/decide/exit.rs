@@ -57,3 +57,6 @@ pub(crate) fn after_refusal(refusal: &Refusal) -> ExitStatus {
         | Refusal::System { .. } => failure(),
     }
 }
+
+#[cfg(test)]
+mod tests;

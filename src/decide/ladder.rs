@@ -200,3 +200,6 @@ impl Ladder {
         Some(Action::Finish)
     }
 }
+
+#[cfg(test)]
+mod tests;

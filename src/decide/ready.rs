@@ -140,3 +140,6 @@ fn bare_port(word: &str) -> Option<u16> {
     };
     (is_host && port.bytes().all(|byte| byte.is_ascii_digit())).then(|| port.parse().ok())?
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

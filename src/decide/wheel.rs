@@ -132,3 +132,6 @@ fn members(
     let timers = Timer::ALL.into_iter().filter(move |timer| set & timer.bit() != 0);
     timers.filter_map(move |timer| Some((deadlines[timer as usize]?, timer)))
 }
+
+#[cfg(test)]
+mod tests;

@@ -149,3 +149,6 @@ impl Decoder {
         messages
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

@@ -126,3 +126,6 @@ impl Plan {
         refuse(nul_in_env, "env", nul)
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

@@ -103,3 +103,6 @@ impl FromStr for RunId {
         Ok(id)
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

@@ -213,3 +213,6 @@ pub(crate) fn all_in(folder: &Path) -> impl Iterator<Item = Record> + use<> {
 pub(crate) fn all(state: &State) -> io::Result<Vec<Record>> {
     Ok(state.folders()?.iter().flat_map(|folder| all_in(folder)).collect())
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

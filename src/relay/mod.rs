@@ -290,3 +290,6 @@ fn is_closed_reader(error: &io::Error, kind: Kind) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests;

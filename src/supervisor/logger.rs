@@ -60,3 +60,6 @@ fn parse_level(text: &str) -> LevelFilter {
     };
     text.split(',').filter_map(level).next_back().unwrap_or(LevelFilter::Off)
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

@@ -15,7 +15,7 @@ mod hook;
 pub(crate) mod hosted;
 mod inspector;
 mod ledger;
-mod logger;
+pub(crate) mod logger;
 mod outbox;
 mod peers;
 mod program;

@@ -224,3 +224,7 @@ pub(crate) fn started_at(start: u64) -> Option<SystemTime> {
     let age = start_now().saturating_sub(start) * 1000 / ticks_a_second();
     SystemTime::now().checked_sub(Duration::from_millis(age))
 }
+
+#[cfg(any(test, fuzzing))]
+#[path = "procfs/tests.rs"]
+pub(crate) mod tests;
