@@ -2,15 +2,16 @@
 
 use std::ffi::OsString;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgGroup, Command, ValueHint, value_parser};
 
 use crate::options::{self, bytes, duration, flag, folder, option};
 
-const NAME: &str = "orphanless";
+pub const NAME: &str = "orphanless";
 const SUBCOMMANDS: [&str; 10] =
     ["run", "list", "stop", "discover", "sweep", "reclaim", "doctor", "completions", "man", "help"];
 
-const USAGE: &str = "orphanless [run] [OPTIONS] -- PROGRAM [ARG]...
+pub const USAGE: &str = "orphanless [run] [OPTIONS] -- PROGRAM [ARG]...
        orphanless COMMAND [OPTIONS]";
 
 const RUN_NOTES: &str = "\
@@ -29,7 +30,7 @@ Examples:
 
 Exit status:
   The program's own code or signal, or else
-  124  a timeout or the output limit
+  124  the timeout, the output limit or the ready timeout
   125  a bad option, the owner gone, the key held, a survivor, or a failure of orphanless
   126  the program cannot be started
   127  the program was not found
@@ -41,6 +42,19 @@ Environment:
 /// Whether the first argument is a subcommand. It is never taken for a program.
 pub fn names_subcommand(words: &[OsString]) -> bool {
     words.get(1).is_some_and(|first| SUBCOMMANDS.iter().any(|name| first == name))
+}
+
+/// The subcommand that `word` may be a slip for.
+pub fn similar_subcommand(word: &str) -> Option<String> {
+    let names = Command::new(NAME).disable_help_subcommand(true);
+    let error = names
+        .subcommands(SUBCOMMANDS.map(Command::new))
+        .try_get_matches_from([NAME, word])
+        .err()?;
+    match error.get(ContextKind::SuggestedSubcommand)? {
+        ContextValue::Strings(least_similar_first) => least_similar_first.last().cloned(),
+        _ => None,
+    }
 }
 
 /// Whether `words` ends between two options, and not before an option's value.
@@ -62,11 +76,19 @@ pub fn for_words(words: &[OsString]) -> Command {
 }
 
 pub fn whole() -> Command {
-    let subcommands = [run(), list(), stop(), discover(), sweep(), reclaim(), completions(), man()];
     top()
-        .subcommands(subcommands)
+        .subcommands(subcommands())
         .args_conflicts_with_subcommands(true)
         .subcommand_negates_reqs(true)
+}
+
+/// Without the program after `--`, which the shells' scripts would expect before a subcommand.
+pub fn for_completion() -> Command {
+    without_program().subcommands(subcommands())
+}
+
+fn subcommands() -> [Command; 9] {
+    [run(), list(), stop(), discover(), sweep(), reclaim(), doctor(), completions(), man()]
 }
 
 fn program() -> Arg {
@@ -76,6 +98,10 @@ fn program() -> Arg {
 }
 
 fn top() -> Command {
+    without_program().arg(program().last(true))
+}
+
+fn without_program() -> Command {
     Command::new(NAME)
         .version(env!("CARGO_PKG_VERSION"))
         .about("Run a program so that it, and all that it started, ends when its owner does")
@@ -84,13 +110,13 @@ fn top() -> Command {
         .arg_required_else_help(true)
         .args_override_self(true)
         .args(options::all())
-        .arg(program().last(true).value_hint(ValueHint::CommandName))
 }
 
 fn run() -> Command {
     Command::new("run")
         .about("Run a program under supervision; the default")
         .after_help(RUN_NOTES)
+        .args_override_self(true)
         .args(options::all())
         .arg(program().trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments))
 }
@@ -161,11 +187,28 @@ fn reclaim() -> Command {
     .arg(duration("term-grace", "Time between SIGTERM and SIGKILL [default: 3s]").requires("kill"))
 }
 
+fn doctor() -> Command {
+    let notes = "It starts an owner with a helper that escapes and ignores SIGTERM, kills the owner,\n\
+                 and shows what went and how fast. The status is 1 if that proof fails.\n\n\
+                 Example:\n  orphanless doctor";
+    reporting("doctor", "Show what this system offers, and prove the guarantee on it", notes)
+}
+
 fn completions() -> Command {
+    let notes = "Examples:
+  source <(orphanless completions bash)    # in ~/.bashrc
+  source <(orphanless completions zsh)     # in ~/.zshrc, after compinit
+  orphanless completions fish | source     # in config.fish";
     Command::new("completions")
         .about("Print the completion script for a shell")
-        .after_help("Example:\n  orphanless completions bash > ~/.local/share/bash-completion/completions/orphanless")
-        .arg(Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(clap_complete::Shell)))
+        .after_help(notes)
+        .arg(
+            Arg::new("shell")
+                .value_name("SHELL")
+                .help("The shell to complete for")
+                .required(true)
+                .value_parser(value_parser!(clap_complete::Shell)),
+        )
 }
 
 fn man() -> Command {

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod grammar;
 mod manual;
 mod options;
@@ -29,9 +30,12 @@ orphanless::init_before_main!();
 
 fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match grammar::for_words(&words).try_get_matches_from(&words) {
-        Ok(matches) => dispatch(&matches),
-        Err(error) => return explain(&error, &words),
+    let outcome = match doctor::parts::play(&words) {
+        Some(played) => played.map(|()| ExitCode::SUCCESS),
+        None => match grammar::for_words(&words).try_get_matches_from(&words) {
+            Ok(matches) => dispatch(&matches),
+            Err(error) => return explain(&error, &words),
+        },
     };
     match outcome {
         Ok(code) => code,
@@ -57,6 +61,7 @@ fn dispatch(matches: &ArgMatches) -> io::Result<ExitCode> {
         "sweep" => registry::sweep(matches),
         "stop" => stop::stop(matches),
         "reclaim" => reclaim::reclaim(matches),
+        "doctor" => doctor::doctor(matches),
         "completions" => manual::completions(matches),
         _ => manual::man(),
     }
@@ -100,7 +105,9 @@ fn missing_dashes(error: &clap::Error, words: &[OsString]) -> Option<String> {
         words.iter().map(|word| format!(" {}", text::shell_word(word))).collect::<String>()
     };
     let meant = format!("orphanless{} --{}", quoted(&words[1..at]), quoted(&words[at..]));
-    Some(format!(
-        "error: the program goes after `--`:\n\n    {meant}\n\n`orphanless --help` lists the options and subcommands."
-    ))
+    let otherwise = match grammar::similar_subcommand(stray).filter(|_| at == 1) {
+        Some(similar) => format!("Or did you mean `orphanless {similar}`?"),
+        None => "`orphanless --help` lists the options and subcommands.".into(),
+    };
+    Some(format!("error: the program goes after `--`:\n\n    {meant}\n\n{otherwise}"))
 }

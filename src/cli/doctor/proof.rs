@@ -1,0 +1,192 @@
+//! The live proof: start an owner with an escaping helper, SIGKILL it, and watch what goes.
+
+use std::io::{self, BufRead, BufReader};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use orphanless::{Cause, OwnerWatch, Report, Verdict};
+use serde::Serialize;
+
+use super::parts::{self, ANNOUNCED};
+
+const TERM_GRACE_MS: u64 = 100;
+/// The bound of each wait: far more than the ladder takes, so that a busy system still passes.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The resolution of the times. Not every backend has an event for another process's exit.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+
+#[derive(Serialize)]
+pub struct Proof {
+    pub holds: bool,
+    /// Why it does not hold, or could not be tried.
+    pub problem: Option<String>,
+    pub term_grace_ms: u64,
+    pub helper_drops_mark: bool,
+    /// Empty where it has not come to the SIGKILL.
+    pub processes: Vec<Fate>,
+    /// The supervisor's own account.
+    pub report: Option<Report>,
+}
+
+/// What became of one process.
+#[derive(Serialize)]
+pub struct Fate {
+    pub part: &'static str,
+    pub pid: u32,
+    /// From the owner's SIGKILL on.
+    pub gone_after_ms: Option<u64>,
+}
+
+impl Proof {
+    pub fn attempt(helper_drops_mark: bool) -> Proof {
+        let (processes, report, problem) = match observe(helper_drops_mark) {
+            Ok((processes, report)) => {
+                let problem = judge(&processes, report.as_ref());
+                (processes, report, problem)
+            }
+            Err(error) => (Vec::new(), None, Some(format!("it could not be set up: {error}"))),
+        };
+        let (holds, term_grace_ms) = (problem.is_none(), TERM_GRACE_MS);
+        Proof { holds, problem, term_grace_ms, helper_drops_mark, processes, report }
+    }
+}
+
+fn observe(drops_mark: bool) -> io::Result<(Vec<Fate>, Option<Report>)> {
+    let mut stage = Stage::set(drops_mark)?;
+    let mut fates = stage.await_parts()?;
+    let watches: Vec<OwnerWatch> =
+        fates.iter().map(|fate| OwnerWatch::pid(fate.pid)).collect::<Result<_, _>>()?;
+    if let Some((fate, _)) = fates.iter().zip(&watches).find(|(_, watch)| watch.is_gone()) {
+        return Err(io::Error::other(format!("the {} was gone too early", fate.part)));
+    }
+
+    let killed = Instant::now();
+    stage.owner.kill()?;
+    while fates.iter().any(Fate::is_left) && killed.elapsed() < PATIENCE {
+        std::thread::sleep(LOOK_EVERY);
+        // Where there is no process table, a zombie cannot be told from the living.
+        let _watched_below = stage.owner.try_wait();
+        for (fate, watch) in fates.iter_mut().zip(&watches) {
+            if fate.is_left() && watch.is_gone() {
+                fate.gone_after_ms = Some(killed.elapsed().as_millis() as u64);
+            }
+        }
+    }
+    Ok((fates, stage.last_report()))
+}
+
+/// What speaks against the guarantee, if anything does.
+fn judge(fates: &[Fate], report: Option<&Report>) -> Option<String> {
+    let left: Vec<&str> = fates.iter().filter(|it| it.is_left()).map(|it| it.part).collect();
+    Some(match report {
+        _ if !left.is_empty() => format!("still running after {PATIENCE:?}: {}", left.join(", ")),
+        None => "the supervisor gave no verdict".into(),
+        Some(report) if report.cause != Cause::OwnerGone => {
+            format!("the run ended for another cause than its owner's death: {}", report.cause)
+        }
+        Some(report) if report.tree == Some(Verdict::Live) => {
+            "the supervisor gave up before the tree was gone".into()
+        }
+        Some(_) => return None,
+    })
+}
+
+impl Fate {
+    fn is_left(&self) -> bool {
+        self.gone_after_ms.is_none()
+    }
+}
+
+/// The owner, and our end of the socket that all parts and the report write to.
+struct Stage {
+    owner: Child,
+    socket: BufReader<UnixStream>,
+}
+
+impl Stage {
+    fn set(drops_mark: bool) -> io::Result<Stage> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(PATIENCE))?;
+        // Unlike `try_clone`, this gives a descriptor that is inherited.
+        let report = nix::unistd::dup(&theirs)?;
+        let options = [
+            "--no-register".into(),
+            format!("--term-grace={TERM_GRACE_MS}ms"),
+            format!("--report-fd={}", report.as_raw_fd()),
+        ];
+        let stream = || theirs.try_clone().map(OwnedFd::from);
+        let mut owner = parts::owner(&options, drops_mark);
+        owner.stdin(stream()?).stdout(stream()?).stderr(stream()?).env_remove("ORPHANLESS_LOG");
+        Ok(Stage { owner: owner.spawn()?, socket: BufReader::new(ours) })
+    }
+
+    fn await_parts(&mut self) -> io::Result<Vec<Fate>> {
+        let mut fates = ANNOUNCED.map(|part| Fate { part, pid: 0, gone_after_ms: None });
+        let mut lines = (&mut self.socket).lines();
+        while let Some(silent) = fates.iter().find(|fate| fate.pid == 0) {
+            let Some(Ok(line)) = lines.next() else {
+                return Err(io::Error::other(format!("no word from the {}", silent.part)));
+            };
+            match line.split_once(' ') {
+                Some(("orphanless:", complaint)) => return Err(io::Error::other(complaint)),
+                Some((part, pid)) => {
+                    if let Some(fate) = fates.iter_mut().find(|fate| fate.part == part) {
+                        fate.pid = pid.parse().map_err(io::Error::other)?;
+                    }
+                }
+                None => {}
+            }
+        }
+        Ok(fates.into())
+    }
+
+    /// Of all that was written, only the `finished` event has the fields of a report.
+    fn last_report(&mut self) -> Option<Report> {
+        self.socket.get_ref().set_nonblocking(true).ok()?;
+        let mut lines = (&mut self.socket).lines().map_while(Result::ok);
+        lines.find_map(|line| serde_json::from_str(&line).ok())
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        let _closed_next_anyway = self.socket.get_ref().shutdown(Shutdown::Write);
+        if self.owner.kill().is_ok() {
+            let _no_zombie = self.owner.wait();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judged(helper_gone_after_ms: Option<u64>, ending: Option<(&str, &str)>) -> Option<String> {
+        let report = ending.map(|(cause, tree)| {
+            let fields = serde_json::json!({
+                "cause": cause, "root": "exited", "tree": tree, "forced": true, "dropped_bytes": 0,
+                "leftovers": { "count": 0, "names": [] }, "survivors": [], "spared": [],
+            });
+            serde_json::from_value(fields).expect("a report")
+        });
+        let fate = |part, gone_after_ms| Fate { part, pid: 7, gone_after_ms };
+        judge(&[fate("provider", Some(1)), fate("helper", helper_gone_after_ms)], report.as_ref())
+    }
+
+    #[test]
+    fn the_proof_holds_only_if_all_went_and_the_owners_death_was_why() {
+        assert_eq!(judged(Some(101), Some(("owner-gone", "exited"))), None);
+        assert_eq!(judged(Some(101), Some(("owner-gone", "unverifiable"))), None);
+        for (helper, ending, problem) in [
+            (None, Some(("owner-gone", "exited")), "still running after 10s: helper"),
+            (Some(101), None, "no verdict"),
+            (Some(101), Some(("provider-exited", "exited")), "provider-exited"),
+            (Some(101), Some(("owner-gone", "live")), "gave up"),
+        ] {
+            assert!(judged(helper, ending).is_some_and(|it| it.contains(problem)), "{problem}");
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! orphanless on programs that others wrote. It downloads them, so it is off by default:
+//!
+//! ```text
+//! cargo test --test real -- --nocapture
+//! ```
+
+#![cfg(all(feature = "cli", target_os = "linux"))]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod install;
+mod programs;
+mod recipes;
+mod sandbox;
