@@ -9,6 +9,8 @@
 //! | `say:WHAT`, `up` | journals WHAT, or `up` |
 //! | `note:SIGNAL` | journals that signal, as `SIGTERM`, each time it comes, and carries on |
 //! | `note-all` | the same for every signal that can be caught |
+//! | `ignore:SIGNAL`, `block:SIGNAL` | ignores it, or blocks it, which an `exec` passes on |
+//! | `alarm:SECONDS` | sets an alarm, which an `exec` passes on |
 //! | `await:SIGNAL` | waits for a signal that it notes, unless that has come already |
 //! | `await-file:PATH` | waits until the file exists |
 //! | `hang` | waits, for two minutes at most |
@@ -20,6 +22,7 @@
 //! | `close:N` | closes a descriptor |
 //! | `exit:CODE`, `raise:SIGNAL` | ends, or stops, like that |
 //! | `setsid`, `setpgid` | leaves its session, or its process group |
+//! | `take-terminal` | after `setsid`: makes stdin its controlling terminal |
 //! | `threads:N` | starts N threads that sleep |
 //! | `end-main-thread` | ends its main thread alone, which Linux then shows as a zombie |
 //! | `hop:N` | N times: forks, exits in the parent, and starts a session in the child |
@@ -41,7 +44,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio, exit};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigSet, Signal};
 
 /// Nothing that a broken test leaves behind lasts longer.
 const LIFE: Duration = Duration::from_secs(120);
@@ -84,6 +87,9 @@ impl Actor {
             "parent-waits-on" => self.parent_waits = Some(sys::adopt(number() as i32)),
             "note" => sys::note_signal(signal()),
             "note-all" => Signal::iterator().for_each(|signal| sys::note_signal(signal as i32)),
+            "ignore" => sys::ignore(signal()),
+            "block" => SigSet::from(Signal::try_from(signal())?).thread_block()?,
+            "alarm" => drop(nix::unistd::alarm::set(number() as u32)),
             "await" => until(|| sys::has_come(signal())),
             "await-file" => until(|| std::fs::exists(value).unwrap_or(false)),
             "hang" => std::thread::sleep(LIFE),
@@ -105,6 +111,7 @@ impl Actor {
             "setpgid" => {
                 nix::unistd::setpgid(nix::unistd::Pid::from_raw(0), nix::unistd::Pid::from_raw(0))?
             }
+            "take-terminal" => sys::take_terminal()?,
             "threads" => {
                 (0..number()).for_each(|_| drop(std::thread::spawn(|| std::thread::sleep(LIFE))))
             }

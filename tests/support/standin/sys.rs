@@ -32,6 +32,16 @@ pub fn restore_sigpipe() {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
 }
 
+pub fn ignore(number: i32) {
+    // SAFETY: ignoring runs no code.
+    unsafe { libc::signal(number, libc::SIG_IGN) };
+}
+
+pub fn take_terminal() -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    Ok(nix::errno::Errno::result(unsafe { libc::ioctl(0, libc::TIOCSCTTY as _, 0) }).map(drop)?)
+}
+
 pub fn raise(number: i32) {
     // SAFETY: the calls take no pointer, and the default action runs no code.
     unsafe {
