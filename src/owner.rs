@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::model::identity::Pid;
-use crate::sys::fd::{self, STDERR, STDIN};
+use crate::sys::fd::{self, STDERR, STDIN, STDOUT};
 use crate::sys::watch::ExitWatch;
 use crate::sys::{os, process};
 
@@ -88,8 +88,19 @@ fn is_adopter(parent: Pid) -> bool {
     let Ok(session) = process::session_of(0) else { return false };
     if session == process::own_pid() {
         // We were detached on purpose, so the session says nothing; but our streams do.
-        return (STDIN..=STDERR).all(|number| fd::has_hung_up(fd::standard(number)));
+        return fd::has_hung_up(fd::standard(STDIN))
+            && [STDOUT, STDERR].map(fd::standard).into_iter().all(fd::has_lost_its_reader);
     }
     // A child begins in its parent's session, and can leave it only by leading a new one.
-    process::session_of(parent).is_ok_and(|parents| parents != session)
+    match process::session_of(parent) {
+        Ok(parents) if parents != session => parents != parent || !came_from(session, parent),
+        Ok(_) | Err(_) => false,
+    }
+}
+
+/// Whether `leader` began in `session`, and so may have started us there before it left for a
+/// session of its own. A supervisor at a terminal does that.
+fn came_from(session: Pid, leader: Pid) -> bool {
+    let Ok(Some(leader)) = os::inspect(leader) else { return false };
+    leader.parent > 0 && process::session_of(leader.parent).is_ok_and(|its| its == session)
 }

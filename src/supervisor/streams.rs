@@ -94,9 +94,11 @@ impl Streams {
     }
 
     fn is_to_relay(&self, output: usize, kind: Kind) -> bool {
-        (kind.can_hang_up() || self.inspector.wants(output))
+        let stream = fd::standard(output as RawFd + 1);
+        // Where the reader has gone already, the provider's very first write is to find that out.
+        (self.inspector.wants(output) || (kind.can_hang_up() && !fd::has_lost_its_reader(stream)))
             && !startup::inherited().closed[output + 1]
-            && fd::is_writable(fd::standard(output as RawFd + 1))
+            && fd::is_writable(stream)
     }
 
     fn relays(&mut self) -> impl Iterator<Item = &mut Relay> {

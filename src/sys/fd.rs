@@ -203,6 +203,15 @@ pub(crate) fn has_hung_up(fd: BorrowedFd) -> bool {
     answered.is_ok() && asked.revents & (libc::POLLHUP | libc::POLLERR | os::POLL_PEER_DONE) != 0
 }
 
+/// Whether nobody can read a pipe or socket any more. A reader may have shut down its own sending
+/// side, which [`has_hung_up`] would count, and still go on reading.
+pub(crate) fn has_lost_its_reader(fd: BorrowedFd) -> bool {
+    let mut asked = [PollFd::new(fd, PollFlags::POLLOUT)];
+    let closed = PollFlags::POLLHUP | PollFlags::POLLERR;
+    uninterrupted(|| nix::poll::poll(&mut asked, PollTimeout::ZERO)).is_ok()
+        && asked[0].revents().is_some_and(|answer| answer.intersects(closed))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Want {
     Read,
