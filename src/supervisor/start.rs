@@ -70,6 +70,8 @@ fn equip(
     owner: Owner,
     link: UnixStream,
 ) -> io::Result<(Owner, Endpoint, Tree, Machinery)> {
+    // A supervisor that is stopped relies on its guard to wake it, and the guard may be killed.
+    backend::wake_at_parents_death();
     let owner = owner.after_fork()?;
     // Out of the owner's process group, which may be killed as a whole. At a terminal this has
     // to wait until the provider has been forked into that group.

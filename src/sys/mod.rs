@@ -11,6 +11,7 @@
 //! |---|---|
 //! | `BACKEND` | its name |
 //! | `adopt_orphans`, `can_adopt_orphans` | become the parent of every orphaned descendant |
+//! | `wake_at_parents_death` | have the kernel continue this process, should it be stopped when its parent dies |
 //! | `children` | list the children of one process without reading the whole table |
 //! | `open_process`, `signal_through` | a descriptor that stands for one process: readable at its exit, safe to signal |
 //! | `read_nowait`, `write_nowait` | use a blocking pipe without blocking |

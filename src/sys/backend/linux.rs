@@ -21,6 +21,11 @@ pub(crate) fn can_adopt_orphans() -> bool {
     nix::sys::prctl::get_child_subreaper().and_then(nix::sys::prctl::set_child_subreaper).is_ok()
 }
 
+/// Only below a parent with one thread: the signal comes when the thread that forked us ends.
+pub(crate) fn wake_at_parents_death() {
+    let _matters_only_if_stopped = nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGCONT);
+}
+
 /// Fails where the kernel was built without the `children` files.
 pub(crate) fn children(pid: Pid, threads: u32) -> io::Result<Vec<Pid>> {
     os::procfs::children(pid, threads)

@@ -19,6 +19,8 @@ pub(crate) fn can_adopt_orphans() -> bool {
     false
 }
 
+pub(crate) fn wake_at_parents_death() {}
+
 pub(crate) fn children(_: Pid, _threads: u32) -> io::Result<Vec<Pid>> {
     unsupported()
 }
