@@ -34,6 +34,8 @@ fn main() -> ExitCode {
         Some(played) => played.map(|()| ExitCode::SUCCESS),
         None => match grammar::for_words(&words).try_get_matches_from(&words) {
             Ok(matches) => dispatch(&matches),
+            // Help, or the version.
+            Err(asked) if !asked.use_stderr() => asked.print().map(|()| ExitCode::SUCCESS),
             Err(error) => return explain(&error, &words),
         },
     };
@@ -68,10 +70,6 @@ fn dispatch(matches: &ArgMatches) -> io::Result<ExitCode> {
 }
 
 fn explain(error: &clap::Error, words: &[OsString]) -> ExitCode {
-    if !error.use_stderr() {
-        let _nobody_to_tell = error.print();
-        return ExitCode::SUCCESS;
-    }
     let message = missing_dashes(error, words).unwrap_or_else(|| error.render().to_string());
     match message.strip_prefix("error: ") {
         Some(problem) => text::remark(problem.trim_end()),
@@ -99,7 +97,9 @@ fn missing_dashes(error: &clap::Error, words: &[OsString]) -> Option<String> {
         return None;
     }
     // The same word may have been an option's value before.
-    let is_stray = |&at: &usize| words[at] == **stray && grammar::are_whole_options(&words[..at]);
+    let is_stray = |&at: &usize| {
+        words[at].to_string_lossy() == **stray && grammar::are_whole_options(&words[..at])
+    };
     let at = (1..words.len()).find(is_stray)?;
     let quoted = |words: &[OsString]| {
         words.iter().map(|word| format!(" {}", text::shell_word(word))).collect::<String>()

@@ -91,7 +91,7 @@ impl Page {
 
     fn argument(&mut self, arg: &Arg) {
         let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-        self.request(".TP").titled(".B", &arg.to_string()).text(&help.replace('\n', " "));
+        self.request(".TP").titled(".B", &arg.to_string()).text(help.replace('\n', " ").trim_end());
         let values = arg.get_possible_values();
         if !values.is_empty() {
             let names: Vec<&str> = values.iter().map(|value| value.get_name()).collect();

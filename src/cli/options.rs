@@ -92,14 +92,14 @@ fn when() -> Vec<Arg> {
         option(
             "lifetime",
             "KIND",
-            "A session also ends with its owner's stdin; a one-shot's leftovers get no grace [default: command]",
+            "A session also ends with its owner's stdin; a one-shot's\nleftovers get no grace [default: command]\n",
         )
         .value_parser(one_of(lifetimes)),
         option("owner-pid", "PID", "The process whose end stops it [default: the parent]").value_parser(pid),
         duration("timeout", "Stop it after this long, and exit with 124"),
-        option("max-output", "SIZE", "Stop it once stdout and stderr together pass this size, and exit with 124")
+        option("max-output", "SIZE", "Stop it once stdout and stderr together pass this size,\nand exit with 124")
             .value_parser(units::size),
-        duration("ready-timeout", "Stop it if the ready line has not come by then, and exit with 124"),
+        duration("ready-timeout", "Stop it if the ready line has not come by then,\nand exit with 124"),
     ]
 }
 
@@ -107,11 +107,11 @@ fn how() -> Vec<Arg> {
     let closes =
         [("stdin-end", Close::StdinEnd), ("stdin-end-and-sigterm", Close::StdinEndAndSigterm)];
     vec![
-        option("close", "HOW", "How a session is asked to end [default: stdin-end]")
+        option("close", "HOW", "How a session is asked to end [default: stdin-end]\n")
             .value_parser(one_of(closes)),
         duration(
             "stdin-grace",
-            "Time between the end of a session's input and SIGTERM [default: 1s]",
+            "Time between the end of a session's input and SIGTERM\n[default: 1s]",
         ),
         duration("term-grace", "Time between SIGTERM and SIGKILL [default: 3s]"),
         duration("reap-timeout", "Time for the tree to go after SIGKILL [default: 1.5s]"),
@@ -137,7 +137,7 @@ fn surroundings() -> Vec<Arg> {
         option(
             "stdio",
             "MODE",
-            "Relay pipes and sockets, or hand them over directly [default: relay]",
+            "Relay pipes and sockets, or hand them over directly [default: relay]\n",
         )
         .value_parser(one_of(modes)),
     ]
@@ -154,12 +154,12 @@ fn knowing() -> Vec<Arg> {
         option(
             "ready-line",
             "TEXT",
-            "It is ready once a line of its output holds this; the address there is published",
+            "It is ready once a line of its output holds this;\nthe address there is published",
         ),
         option(
             "key",
             "NAME",
-            "Allow one tree at a time under this name in the project, and let `discover` find it",
+            "Allow one tree at a time under this name in the project,\nand let `discover` find it",
         ),
         duration("key-wait", "Wait this long for the key [default: refuse at once]"),
         folder("project", "The folder that the key belongs to [default: the working folder]"),

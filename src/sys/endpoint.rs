@@ -113,7 +113,8 @@ impl Endpoint {
             return Ok(());
         }
         self.deregister(registry);
-        let source = &mut SourceFd(&self.fd.as_raw_fd());
+        let number = self.fd.as_raw_fd();
+        let source = &mut SourceFd(&number);
         match wake {
             Wake::Readable => registry.register(source, token, Interest::READABLE),
             Wake::Writable => registry.register(source, token, Interest::WRITABLE),
