@@ -26,7 +26,8 @@ const REPORT_LIMIT: Duration = Duration::from_millis(100);
 ///
 /// It is [`AsFd`]: the descriptor is readable when there is news, and for good once the run has
 /// ended. Call [`try_wait`](Child::try_wait) then, which takes all the news that there is. Never
-/// read from the descriptor.
+/// read from the descriptor. [`spawn`](crate::Command::spawn) and the other methods take news too,
+/// so ask for what you are waiting for before you sleep.
 ///
 /// ```standalone_crate
 /// # orphanless::init_before_main!();
@@ -86,6 +87,9 @@ impl Child {
     }
 
     /// The report, if the whole tree has ended and its output has been delivered.
+    ///
+    /// It blocks only to see a failed supervisor off, or to [force](Child::close) a close that is
+    /// overdue: for 1.5 s at most.
     pub fn try_wait(&mut self) -> Result<Option<Report>, Error> {
         self.wait_timeout(Duration::ZERO)
     }
@@ -113,6 +117,9 @@ impl Child {
 
     /// Waits for the [ready line](crate::Command::ready_line), or for the child to
     /// [publish its port](crate::publish_port).
+    ///
+    /// A piped output that nobody reads holds the child back once it is full. One that is null
+    /// never does, and is searched all the same.
     ///
     /// # Errors
     ///
@@ -190,6 +197,9 @@ impl Child {
     }
 
     /// Starts the close and closes stdin, and does not wait. Any of the waits sees it through.
+    ///
+    /// A supervisor that is stuck sends no news, so an event loop also calls
+    /// [`try_wait`](Child::try_wait) now and then while a close is under way.
     pub fn begin_close(&mut self) {
         self.closer.begin_close();
         self.stdin = None;

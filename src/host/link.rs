@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use crate::model::error::Refusal;
@@ -15,6 +15,13 @@ use crate::model::report::{Cause, Ready, Report, Step, Survivor};
 use crate::sys::fd::{self, Want};
 use crate::sys::{endpoint, table};
 use crate::tree::force::{Force, LOOK_EVERY};
+
+/// How long a thread sleeps that has no descriptor left for a bell.
+const NAP_WITHOUT_BELL: Duration = Duration::from_millis(50);
+
+/// Wakes the threads that sleep on the socket. It lasts only as long as one does, so that a child
+/// which nobody waits for costs no descriptors for it.
+type Bell = (UnixStream, UnixStream);
 
 /// All that a supervisor has said.
 #[derive(Debug)]
@@ -36,8 +43,7 @@ pub(crate) struct Heard {
     /// When a close that has been asked for is forced, if ever.
     pub force_at: Option<Instant>,
     pub close_was_asked: bool,
-    /// Whether a thread is asleep on the socket. It alone reads it then, or it could miss news.
-    has_listener: bool,
+    bell: Weak<Bell>,
 }
 
 impl Default for Heard {
@@ -58,7 +64,7 @@ impl Default for Heard {
             has_ended: false,
             force_at: None,
             close_was_asked: false,
-            has_listener: false,
+            bell: Weak::new(),
         }
     }
 }
@@ -71,13 +77,28 @@ impl Heard {
             match endpoint::receive(socket.as_fd(), &mut buffer) {
                 Ok(0) => self.has_ended = true,
                 Ok(count) => {
-                    self.decoder.feed(&buffer[..count]).into_iter().for_each(|news| self.note(news))
+                    let news = self.decoder.feed(&buffer[..count]);
+                    news.into_iter().for_each(|news| self.note(news));
+                    self.wake_sleepers();
                 }
                 // It is reported once, and what was sent before it can still be read.
                 Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
                 Err(_) => return,
             }
         }
+    }
+
+    /// For what the socket will not tell them: news that this thread has taken, or a new deadline.
+    pub fn wake_sleepers(&mut self) {
+        if let Some(bell) = std::mem::take(&mut self.bell).upgrade() {
+            let _the_first_byte_always_fits = endpoint::send(bell.0.as_fd(), &[0]);
+        }
+    }
+
+    fn bell(&mut self) -> Option<Arc<Bell>> {
+        let bell = self.bell.upgrade().or_else(|| fd::socket_pair().ok().map(Arc::new))?;
+        self.bell = Arc::downgrade(&bell);
+        Some(bell)
     }
 
     fn note(&mut self, news: News) {
@@ -128,7 +149,6 @@ pub(crate) struct Link {
     /// Those that the record names, of a run whose supervisor has given up.
     pub survivors: Vec<Survivor>,
     heard: Mutex<Heard>,
-    has_heard: Condvar,
     pub(super) outcome: Mutex<Option<Outcome>>,
 }
 
@@ -163,7 +183,6 @@ impl Link {
             stop_time,
             kill_time: stop_time,
             survivors: Vec::new(),
-            has_heard: Condvar::new(),
             outcome: Mutex::new(None),
         }
     }
@@ -202,11 +221,10 @@ impl Link {
         deadline: Option<Instant>,
         is_enough: impl Fn(&Heard) -> bool,
     ) -> MutexGuard<'_, Heard> {
-        let mut heard = lock(&self.heard);
         loop {
-            if let Some(socket) = self.socket.as_ref().filter(|_| !heard.has_listener) {
+            let mut heard = lock(&self.heard);
+            if let Some(socket) = &self.socket {
                 heard.read_from(socket);
-                self.has_heard.notify_all();
             }
             let force_at = heard.force_at.filter(|_| heard.report.is_none());
             let left = deadline
@@ -217,27 +235,28 @@ impl Link {
             if is_enough(&heard) || left == Some(Duration::ZERO) || self.is_over(&heard) {
                 return heard;
             }
-            heard = match self.socket().filter(|_| !heard.has_ended && !heard.has_listener) {
-                Some(socket) => {
-                    heard.has_listener = true;
-                    drop(heard);
-                    if fd::wait(&[(socket, Want::Read)], left).is_err() {
-                        std::thread::sleep(LOOK_EVERY);
-                    }
-                    let mut heard = lock(&self.heard);
-                    heard.has_listener = false;
-                    heard
-                }
-                None => {
-                    // With the socket gone, only looking shows the end of somebody else's process.
-                    let nap = if heard.has_ended { LOOK_EVERY } else { Duration::MAX };
-                    let nap = left.map_or(nap, |left| left.min(nap));
-                    self.has_heard
-                        .wait_timeout(heard, nap)
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .0
-                }
-            };
+            self.sleep(heard, left);
+        }
+    }
+
+    /// The bell is taken before the lock is let go, so no change can slip in between.
+    fn sleep(&self, mut heard: MutexGuard<'_, Heard>, limit: Option<Duration>) {
+        let at_most = |nap: Duration| limit.map_or(nap, |limit| limit.min(nap));
+        let socket = self.socket().filter(|_| !heard.has_ended);
+        let bell = socket.and_then(|_| heard.bell());
+        drop(heard);
+        let has_waited = match (socket, &bell) {
+            (Some(socket), Some(bell)) => {
+                fd::wait(&[(socket, Want::Read), (bell.1.as_fd(), Want::Read)], limit).is_ok()
+            }
+            (Some(socket), None) => {
+                fd::wait(&[(socket, Want::Read)], Some(at_most(NAP_WITHOUT_BELL))).is_ok()
+            }
+            // With the socket gone, only looking shows the end of somebody else's process.
+            (None, _) => false,
+        };
+        if !has_waited {
+            std::thread::sleep(at_most(LOOK_EVERY));
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{RollCall, walk};
 use crate::model::error::errno_of;
 use crate::model::event::Cast;
 use crate::model::identity::{Identity, Pid};
-use crate::model::report::{Report, Verdict};
+use crate::model::report::{MOST_LISTED, Report, Survivor, Verdict};
 use crate::model::run_id::RunId;
 use crate::sys::os;
 use crate::sys::table::{self, Process};
@@ -73,13 +73,23 @@ impl Force {
         };
         match last_look {
             Ok(roll) => {
-                report.tree = Some(match (roll.members.is_empty(), roll.incomplete) {
+                // A look that misses a process is no evidence against an earlier one that saw it.
+                let earlier = std::mem::replace(&mut report.survivors, roll.survivors(&refusals));
+                let is_missed = |survivor: &Survivor| {
+                    let mut seen = roll.members.iter().chain(&roll.spared);
+                    !seen.any(|one| one.identity() == survivor.identity())
+                        && !table::is_gone(survivor.identity())
+                };
+                report.add_survivors(earlier.into_iter().filter(is_missed).collect());
+                report.tree = Some(match (report.survivors.is_empty(), roll.incomplete) {
                     (false, _) => Verdict::Live,
                     (true, false) if report.root == Verdict::Exited => Verdict::Exited,
                     (true, _) => Verdict::Unverifiable,
                 });
-                report.survivors = roll.survivors(&refusals);
-                report.spared = roll.spared();
+                let mut spared = roll.spared();
+                spared.retain(|one| !report.spared.contains(one));
+                report.spared.extend(spared);
+                report.spared.truncate(MOST_LISTED);
             }
             Err(error) => {
                 // Having seen nothing, it keeps what an earlier look found.
