@@ -82,9 +82,8 @@ pub fn discover(matches: &ArgMatches) -> io::Result<ExitCode> {
     };
     let wait = matches.get_one::<Duration>("wait").copied().unwrap_or_default();
     let Some(run) = registry.discover(key, wait)? else {
-        text::remark(&format!(
-            "no ready run has the key {key:?} in this project; `orphanless list` shows what runs, and --wait waits for one"
-        ));
+        let hint = hint_for(&registry, key);
+        text::remark(&format!("no ready run has the key {key:?} in this project; {hint}"));
         return Ok(ExitCode::from(UNFULFILLED));
     };
     if matches.get_flag("json") {
@@ -94,6 +93,19 @@ pub fn discover(matches: &ArgMatches) -> io::Result<ExitCode> {
         text::table(["ID", "PORT", "URL", "ROOT", "COMMAND"], [row])?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Why `discover` may have found nothing.
+fn hint_for(registry: &Registry, key: &str) -> String {
+    let mut runs = registry.list().unwrap_or_default().into_iter();
+    match runs.rfind(|run| run.state == RunState::Running && run.key.as_deref() == Some(key)) {
+        Some(run) if run.ready => format!("one has it with --project {:?}", run.project),
+        Some(run) => format!(
+            "the one in {:?} is not ready: that takes a --ready-line, and --wait waits for it",
+            run.project
+        ),
+        None => "`orphanless list` shows what runs, and --wait waits for one".into(),
+    }
 }
 
 pub fn sweep(matches: &ArgMatches) -> io::Result<ExitCode> {

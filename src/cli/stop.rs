@@ -31,10 +31,14 @@ pub fn stop(matches: &ArgMatches) -> io::Result<ExitCode> {
     let mut stopped = Vec::new();
     for batch in runs.chunks(AT_ONCE) {
         let closers: Vec<Closer> = batch.iter().map(Run::closer).collect();
-        let is_now = matches.get_flag("now");
-        closers.iter().filter(|_| !is_now).for_each(Closer::begin_close);
-        for (run, closer) in batch.iter().zip(closers) {
-            let report = if is_now { closer.kill()? } else { see_through(run, &closer)? };
+        let reports = match matches.get_flag("now") {
+            true => kill_all(&closers),
+            false => {
+                closers.iter().for_each(Closer::begin_close);
+                batch.iter().zip(&closers).map(|(run, closer)| see_through(run, closer)).collect()
+            }
+        };
+        for (run, report) in batch.iter().zip(reports?) {
             stopped.push(Stopped { id: &run.id, label: run.label.as_deref(), report });
         }
     }
@@ -59,6 +63,17 @@ pub fn stop(matches: &ArgMatches) -> io::Result<ExitCode> {
         UNFULFILLED.into()
     } else {
         ExitCode::SUCCESS
+    })
+}
+
+/// Side by side, since each kill waits for its run's stop hook.
+fn kill_all(closers: &[Closer]) -> io::Result<Vec<Report>> {
+    std::thread::scope(|scope| {
+        for closer in closers.iter().skip(1) {
+            let _killed_below_if_not_here =
+                std::thread::Builder::new().spawn_scoped(scope, || closer.kill());
+        }
+        closers.iter().map(|closer| Ok(closer.kill()?)).collect()
     })
 }
 

@@ -83,6 +83,12 @@ impl Closer {
                 && supervisors.any(|one| table::signal(one, &[libc::SIGTERM]).unwrap_or(false));
             time = if is_asked { time } else { Duration::ZERO };
         }
+        if link.kinship == Kinship::Listed {
+            // Stopped, they could give the tree neither its polite close nor its stop hook.
+            for one in [link.cast.supervisor, link.cast.guard] {
+                let _may_be_gone = table::signal_if(one, &[libc::SIGCONT], |now| now.stopped);
+            }
+        }
         // A deadline never moves out.
         heard.force_at = heard.force_at.into_iter().chain(after(time.saturating_add(SLACK))).min();
         heard.close_was_asked = true;
@@ -162,6 +168,10 @@ impl Closer {
             report.root = Verdict::Exited;
         }
         report.forced = matches!(heard.stopping, Some((_, Step::Sigkill)));
+        // A sidecar that has published itself has no supervisor to miss.
+        if self.link.cast.root == Some(self.link.cast.supervisor) {
+            return report;
+        }
         report.add_error(match self.link.is_over(heard) {
             _ if self.link.kinship == Kinship::OutOfSight => {
                 "the run is in another pid namespace, and has not answered"

@@ -14,7 +14,7 @@ use super::orphans;
 use super::record::{self, Record, Standing};
 use super::state::State;
 use crate::model::run_id::RunId;
-use crate::sys::fd;
+use crate::sys::{fd, table};
 
 /// Held for as long as the value lives.
 #[derive(Debug)]
@@ -48,11 +48,12 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
     if !fd::try_lock(&file)? {
         let mut holder = String::new();
         let _unnamed_if_unreadable = (&file).take(256).read_to_string(&mut holder);
-        return Ok(match holders().find(|record| record.cast.id == holder) {
-            _ if holder.is_empty() => Claim::Contended,
-            Some(record) => Claim::Held(held_by(&record)),
-            None => Claim::Held(format!("run {holder} has it; {WAIT}")),
-        });
+        let reason = match holders().find(|record| record.cast.id == holder) {
+            Some(record) => objection(&record, state, folder),
+            None => holder.parse().ok().and_then(|holder| held_without_record(&holder, id)),
+        };
+        // A name without a reason is that of a killed holder, in a file that a sweep has locked.
+        return Ok(reason.map_or(Claim::Contended, Claim::Held));
     }
     if !is_still_named(&file, &path) {
         return Ok(Claim::Contended);
@@ -81,6 +82,16 @@ fn held_by(record: &Record) -> String {
     )
 }
 
+/// `stop` finds a run only by its record. `None` if the holder is dead.
+fn held_without_record(holder: &RunId, own: &RunId) -> Option<String> {
+    if holder.scope != own.scope {
+        return Some(format!("run {holder} of another pid namespace has it; {WAIT}"));
+    }
+    let pid = holder.guard.pid;
+    let reason = format!("run {holder} (pid {pid}) has it; end it with `kill {pid}`, or {WAIT}");
+    (!table::is_gone(holder.guard)).then_some(reason)
+}
+
 fn unconfirmed(id: &str, pid: i32) -> String {
     format!(
         "the last tree (run {id}) could not be confirmed gone: process {pid} still runs; {RECLAIM}"
@@ -105,7 +116,7 @@ fn objection(record: &Record, state: &State, folder: &Path) -> Option<String> {
 fn trace(own: &RunId) -> Option<String> {
     let has_the_key = |id: &RunId| id.scope == own.scope && id.key == own.key;
     let (process, id) = orphans::marked(has_the_key).ok()?.into_iter().next()?;
-    Some(unconfirmed(&id.to_string(), process.pid))
+    held_without_record(&id, own).or_else(|| Some(unconfirmed(&id.to_string(), process.pid)))
 }
 
 fn open(path: &Path, create: bool) -> io::Result<File> {

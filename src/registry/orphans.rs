@@ -18,8 +18,9 @@ use crate::tree::spare::has_marked_name;
 enum Lot {
     /// To be listed, with the run that it was part of.
     Left(Option<RunId>),
-    /// Spared, or looked after by a supervisor.
-    Kept,
+    /// The same, whatever its name is: a root or a survivor was never spared.
+    Named(Option<RunId>),
+    Spared,
 }
 
 /// The process table, with the id that each process carries.
@@ -55,8 +56,9 @@ impl Census {
         let mut found = Vec::new();
         lineage::descend(&self.table, |process, inherited: Option<&Lot>| {
             let lot = match inherited.cloned().or_else(|| judge(process))? {
-                Lot::Left(Some(id)) if has_marked_name(process, &id.spare) => Lot::Kept,
-                Lot::Left(_) if own_line.contains(&process.pid) => return None,
+                Lot::Left(Some(id)) if has_marked_name(process, &id.spare) => Lot::Spared,
+                Lot::Left(_) | Lot::Named(_) if own_line.contains(&process.pid) => return None,
+                Lot::Named(id) => Lot::Left(id),
                 lot => lot,
             };
             if let (Lot::Left(id), false) = (&lot, process.exited) {
@@ -122,7 +124,7 @@ pub(crate) fn find(
     };
     Ok(census.select(|process| {
         match (named.get(&process.identity()), census.ids.get(&process.pid)) {
-            (Some(id), _) => Some(Lot::Left(id.clone())),
+            (Some(id), _) => Some(Lot::Named(id.clone())),
             (None, Some(id)) if is_abandoned(id) => Some(Lot::Left(Some(id.clone()))),
             _ => text.is_some_and(|text| is_match(process, text)).then_some(Lot::Left(None)),
         }
@@ -152,11 +154,14 @@ fn own_adopter() -> Option<Pid> {
     let mut shell =
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let (input, mut line) = (shell.stdin.take(), String::new());
-    let read = shell.stdout.take().map(|output| BufReader::new(output).read_line(&mut line));
+    let mut output = shell.stdout.take().map(BufReader::new);
+    let read = output.as_mut().map(|output| output.read_line(&mut line));
     let _reaped_or_ignored = shell.wait();
     read?.ok()?;
     let orphan = os::inspect(line.trim().parse().ok()?).ok()??;
     drop(input);
+    // Its output ends with it. Until then it is an orphan that the text might match.
+    let _ends_soon_anyway = output?.read_line(&mut line);
     if orphan.parent == process::own_pid() {
         let _ = process::reap(orphan.pid);
     }

@@ -149,7 +149,7 @@ pub(super) fn is_record_name(name: &OsStr) -> bool {
     name.as_bytes().starts_with(b"run-") && name.as_bytes().ends_with(b".json")
 }
 
-pub(super) fn read(path: &Path) -> Found {
+pub(crate) fn read(path: &Path) -> Found {
     // Without the flags a FIFO would block us, and a link would lead anywhere.
     let opened =
         File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);

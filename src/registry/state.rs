@@ -45,14 +45,14 @@ impl State {
     }
 
     /// Whoever can write here can forge a record, and `stop` signals what a record names.
-    fn check(&self) -> io::Result<()> {
+    pub(super) fn check(&self) -> io::Result<()> {
         let found = fs::symlink_metadata(&self.path)?;
         let is_own = found.uid() == process::own_user();
-        let is_like_tmp = found.uid() == 0 && found.mode() & 0o1000 != 0;
         let problem = match self.is_default {
             _ if !found.is_dir() => "it is not a folder",
             true if is_own && found.mode() & 0o077 != 0 => "other users have access to it",
-            false if is_like_tmp => return Ok(()),
+            // Such as `/tmp` or a container's volume. Each folder and record in it is checked too.
+            false if found.uid() == 0 => return Ok(()),
             _ if !is_own => "it belongs to another user",
             _ => return Ok(()),
         };

@@ -58,6 +58,7 @@ impl Sweep {
         if fs::symlink_metadata(&stamp).is_ok_and(|found| !is_old(&found)) {
             return None;
         }
+        state.check().ok()?;
         let mut options = File::options();
         options
             .write(true)

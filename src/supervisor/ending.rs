@@ -53,6 +53,8 @@ impl Run {
             None => self.tree.judge(&mut self.report),
         }
         self.note_late_root();
+        // A tree that has ended by itself has climbed no rung, and the hook or the drain may last.
+        self.entry.iter_mut().for_each(|entry| entry.note_stopping(&self.setup));
         // What was spared must not be killed by our own exit.
         self.setup.backstop.iter().for_each(|backstop| backstop.disarm());
         self.streams.begin_drain(self.machinery.poll.registry());

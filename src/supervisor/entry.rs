@@ -8,7 +8,7 @@ use crate::model::event::Cast;
 use crate::model::identity::Pid;
 use crate::model::report::{Ready, Survivor};
 use crate::registry::key::KeyLock;
-use crate::registry::record::Record;
+use crate::registry::record::{self, Found, Record};
 use crate::registry::sweep::Sweep;
 use crate::sys::os;
 
@@ -57,6 +57,16 @@ impl Entry {
         self.record.cast = cast;
         self.write_or_log(setup);
         self.sweep = Sweep::if_due(&setup.state);
+    }
+
+    /// For a guard that takes over. The key's lock has died with the supervisor, so from here on
+    /// it is the record that holds the key.
+    pub fn resume(&mut self, setup: &Setup) {
+        match record::read(&self.record.path_in(&self.folder)) {
+            Found::Record(left) => self.record = Record { cast: self.record.cast.clone(), ..*left },
+            _ if self.record.cast.root.is_some() => self.write_or_log(setup),
+            Found::Corrupt | Found::NotOurs => {}
+        }
     }
 
     pub fn note_ready(&mut self, setup: &Setup, ready: &Ready) {

@@ -13,6 +13,9 @@ use crate::tree::RootChange;
 
 /// How long an owner's death may take to show, where the process table does not say at once.
 const SETTLE: Duration = Duration::from_millis(50);
+/// How long what a root has left gets to take on a spared name. In `sh -c 'daemon &'` the shell
+/// exits while its child is still a shell.
+const TIME_TO_EXEC: Duration = Duration::from_millis(100);
 /// How soon a tree is looked at again after SIGTERM, and after a round of SIGKILL.
 const LOOK_AFTER_SIGTERM: Duration = Duration::from_millis(10);
 const LOOK_AFTER_SIGKILL: Duration = Duration::from_millis(20);
@@ -121,6 +124,9 @@ impl Run {
         let has_just_exited = matches!(reaped.root, Some(RootChange::Exited(_)));
         if is_provider && has_just_exited && input == Some(Input::RootExited) {
             self.tree.note_leftovers();
+            if self.tree.spares_any() && self.ladder.cause().is_none() {
+                self.arm_in(Timer::Settle, TIME_TO_EXEC);
+            }
         }
         match input {
             Some(input) if is_provider => self.feed(input),
@@ -204,6 +210,9 @@ impl Run {
             self.report.add_error(&failure);
             self.mishaps.failed = true;
         }
-        std::mem::take(&mut self.deferred).into_iter().for_each(|input| self.feed(input));
+        for input in std::mem::take(&mut self.deferred) {
+            let has_left_nothing = input == Input::RootExited && self.tree.is_gone();
+            self.feed(if has_left_nothing { Input::TreeGone } else { input });
+        }
     }
 }

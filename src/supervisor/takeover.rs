@@ -72,6 +72,7 @@ impl Run {
     fn resume(&mut self, cast: Cast) {
         self.mishaps.failed = true;
         self.entry = Entry::new(&self.setup, cast, self.owner.pid());
+        self.entry.iter_mut().for_each(|entry| entry.resume(&self.setup));
         self.open_control_socket();
         self.wheel.set(Timer::Ladder, self.ladder.deadline());
         match self.setup.ledger.rung() {

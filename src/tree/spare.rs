@@ -10,6 +10,9 @@ use crate::sys::table::Process;
 
 /// The kernel keeps at least this much of a process's name.
 const NAME_KEPT: usize = 15;
+/// Programs whose first argument is a script. After `#!/usr/bin/env node` nothing else has its name.
+const INTERPRETERS: [&str; 10] =
+    ["sh", "bash", "dash", "zsh", "node", "bun", "python", "ruby", "perl", "php"];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Exemptions {
@@ -61,13 +64,20 @@ pub(crate) fn has_marked_name(process: &Process, marks: &[u64]) -> bool {
         let is_whole_name = |argument: &[u8]| {
             process.name.len() >= NAME_KEPT && base_name(argument).starts_with(&process.name)
         };
-        let mut names = arguments.iter().enumerate().take(3);
-        names
-            .any(|(index, argument)| (index == 0 || is_whole_name(argument)) && is_marked(argument))
+        let last_name = usize::from(arguments.first().is_some_and(|first| is_interpreter(first)));
+        arguments.iter().enumerate().take(3).any(|(index, argument)| {
+            (index <= last_name || is_whole_name(argument)) && is_marked(argument)
+        })
     };
     is_marked(&process.name)
         || os::executable(process.pid).is_ok_and(|path| is_marked(path.as_os_str().as_bytes()))
         || by_arguments()
+}
+
+/// With or without a version, as in `python3.13`.
+fn is_interpreter(path: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(base_name(path));
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
 fn base_name(path: &[u8]) -> &[u8] {
