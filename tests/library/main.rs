@@ -1,0 +1,18 @@
+//! The library, as a host uses it, with real processes and real signals.
+
+#![cfg(feature = "cli")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod child;
+mod close;
+mod command;
+mod force;
+mod hosts;
+mod stage;
+mod sys;
+mod untouched;
+mod watch;
+
+orphanless::init_before_main!();

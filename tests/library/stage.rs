@@ -1,0 +1,102 @@
+//! Gives each test a host process of its own. There a call that hangs can be ended, the process
+//! can be changed at will, and whatever the library leaves behind shows.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use orphanless::{Child, Command, Report, Verdict};
+
+use crate::support::{Process, Scene, Started, assert_tree_gone};
+
+/// A host that does what its arguments say.
+pub const HOST: &str = env!("CARGO_BIN_EXE_standin-host");
+
+/// Longer than a test may take: one that ends has not sat through it.
+pub const ENDLESS: Duration = Duration::from_secs(100);
+pub const BRIEF: Duration = Duration::from_millis(100);
+/// A root and a helper in a session of its own, which both outlast SIGTERM.
+pub const STUBBORN: &str = "note:SIGTERM fork { setsid up hang } up hang";
+
+const IS_ALONE: &str = "LIBRARY_TEST_IS_ALONE";
+
+/// Runs the calling test again in a new process, and `test` only there. No process, zombie or
+/// descriptor may be left after it.
+pub fn alone(test: impl FnOnce(&Scene)) {
+    alone_under(&[], test);
+}
+
+/// The same, with the new process started by the command `wrapper`.
+pub fn alone_under(wrapper: &[&str], test: impl FnOnce(&Scene)) {
+    let scene = Scene::new();
+    if std::env::var_os(IS_ALONE).is_some() {
+        let before = open_descriptors();
+        test(&scene);
+        assert_eq!(
+            waitpid(None, Some(WaitPidFlag::WNOHANG)),
+            Err(Errno::ECHILD),
+            "a child is left"
+        );
+        assert_eq!(open_descriptors(), before, "a descriptor is left");
+        return assert_eq!(scene.running(), [], "a process is left");
+    }
+
+    let (program, thread) = (std::env::current_exe().expect("a path"), std::thread::current());
+    let (program, name) = (program.to_str().expect("UTF-8"), thread.name().expect("a test"));
+    let words = [wrapper, &[program, "--exact", name, "--include-ignored", "--nocapture"]].concat();
+    let mut command = scene.command(&words);
+    let started = command.env(IS_ALONE, "1").stdin(Stdio::null()).spawn().expect("a start");
+    let output = Started(started).finish();
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && stdout.contains(" 1 passed"), "{stdout}");
+    scene.await_none();
+}
+
+pub fn open_descriptors() -> Vec<i32> {
+    (0..256).filter(|&number| crate::sys::is_open(number)).collect()
+}
+
+/// Any program, with its folder and its record in the scene.
+pub fn program(scene: &Scene, words: &[impl AsRef<std::ffi::OsStr>]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).current_dir(scene.folder()).state_dir(scene.path("state"));
+    command
+}
+
+pub fn shell(scene: &Scene, script: &str) -> Command {
+    program(scene, &["sh", "-c", script])
+}
+
+pub fn standin(scene: &Scene, steps: &str) -> Command {
+    program(scene, &scene.standin(steps))
+}
+
+/// Spawns a stand-in, and waits until its root has said `up`.
+#[track_caller]
+pub fn spawn_up(scene: &Scene, command: &mut Command) -> Child {
+    let child = command.spawn().expect("a start");
+    scene.saw("root", "up");
+    child
+}
+
+/// The guard and the supervisor, while the root lives.
+pub fn supervisors(child: &Child) -> [Process; 2] {
+    let supervisor = Process(child.id() as i32).parent();
+    [supervisor.parent(), supervisor]
+}
+
+#[track_caller]
+pub fn assert_all_gone(report: &Report) {
+    assert_eq!(report.root, Verdict::Exited, "{report:?}");
+    assert_tree_gone(report.tree.expect("a verdict"));
+}
+
+/// For a look from outside, after guard and supervisor. That cannot tell the orphans of tests
+/// that run alongside from one that it has missed, and then says `unverifiable`.
+#[track_caller]
+pub fn assert_none_seen_alive(report: &Report) {
+    assert_eq!((report.root, &report.survivors[..]), (Verdict::Exited, &[][..]), "{report:?}");
+    assert!(matches!(report.tree, Some(Verdict::Exited | Verdict::Unverifiable)), "{report:?}");
+}
