@@ -181,7 +181,7 @@ fn reclaim() -> Command {
     .arg(bytes(
         "match",
         "TEXT",
-        "Also orphans that never had a supervisor, whose command line holds this",
+        "Also orphans that never had a supervisor,\nwhose command line holds this",
     ))
     .arg(flag("kill", "Stop what is listed"))
     .arg(duration("term-grace", "Time between SIGTERM and SIGKILL [default: 3s]").requires("kill"))

@@ -28,6 +28,12 @@ pub fn completions(matches: &ArgMatches) -> io::Result<ExitCode> {
     // Into memory first: the generator panics where a write fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut grammar::for_completion(), grammar::NAME, &mut script);
+    if shell == Shell::Fish {
+        // The script parses the words before the cursor, and gives up if the last one is an option
+        // without its value: which is when the values are to be offered.
+        let text = String::from_utf8_lossy(&script);
+        script = text.replacen("or return\n", "or return 0\n", 1).into();
+    }
     io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)
 }
 

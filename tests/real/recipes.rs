@@ -1,1 +1,142 @@
-//! The recipes.
+//! The code of docs/recipes.md, as it stands there.
+
+use std::fs;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, sandboxed};
+use crate::support::{PATIENCE, assert_tree_gone};
+
+/// The first block of code under `heading`.
+fn recipe(heading: &str) -> &'static str {
+    let block = || {
+        let (_, section) =
+            include_str!("../../docs/recipes.md").split_once(&format!("\n## {heading}\n"))?;
+        Some(section.split("```").nth(1)?.split_once('\n')?.1)
+    };
+    block().unwrap_or_else(|| panic!("there is no code under {heading:?}"))
+}
+
+fn write(name: &str, text: &str) {
+    fs::write(name, text).expect("a file");
+}
+
+#[track_caller]
+fn shell(script: &str) -> Output {
+    let output = Command::new("sh").args(["-c", script]).output().expect("a shell");
+    assert!(output.status.success(), "{script}: {output:?}");
+    output
+}
+
+#[track_caller]
+fn assert_killed_owner_leaves_nothing(sandbox: &Sandbox, owner: &[&str]) {
+    let owner = sandbox.owner(owner);
+    let before = sandbox.names();
+    assert!(before.len() >= 4, "owner, guard, supervisor and provider: {before:?}");
+    assert!(sandbox.kill_and_watch(owner, PATIENCE).is_some(), "left: {:?}", sandbox.names());
+}
+
+#[test]
+fn an_mcp_clients_configuration() {
+    sandboxed(|sandbox| {
+        let config: Value =
+            serde_json::from_str(recipe("An MCP client's configuration")).expect("JSON");
+        let server = &config["mcpServers"]["everything"];
+        let words =
+            [&server["command"]].into_iter().chain(server["args"].as_array().expect("args"));
+        // The SDK strips the variable, and `env` puts it back without becoming the owner.
+        let mut owner = vec!["node", "mcp-client.mjs", "env", "ORPHANLESS_STATE_DIR=state"];
+        owner.extend(words.map(|word| word.as_str().expect("a word")));
+        let owner = sandbox.owner(&owner);
+        let listed = shell("orphanless list --label mcp").stdout;
+        assert!(String::from_utf8_lossy(&listed).contains("server-everything"));
+        assert!(sandbox.kill_and_watch(owner, PATIENCE).is_some(), "left: {:?}", sandbox.names());
+    });
+}
+
+#[test]
+fn a_node_owner() {
+    sandboxed(|sandbox| {
+        write("stays.mjs", &format!("{}console.log('ready');", recipe("A Node owner")));
+        assert_killed_owner_leaves_nothing(&sandbox, &["node", "stays.mjs"]);
+
+        write("stops.mjs", &format!("{}server.stop();", recipe("A Node owner")));
+        assert!(String::from_utf8_lossy(&shell("node stops.mjs").stdout).contains("200 from http"));
+        assert_eq!(sandbox.names(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_python_owner_and_a_pytest_fixture() {
+    const TESTS: &str = "\
+import signal, urllib.request
+
+def test_page(site):
+    assert b'served by vite' in urllib.request.urlopen(site).read()
+
+def test_hang(site):
+    print('ready', flush=True)
+    signal.pause()
+";
+    sandboxed(|sandbox| {
+        write("serving.py", recipe("A Python owner"));
+        write("conftest.py", recipe("A pytest fixture"));
+        write("test_site.py", TESTS);
+        shell("pytest test_site.py::test_page");
+        assert_eq!(sandbox.names(), [""; 0]);
+        assert_killed_owner_leaves_nothing(&sandbox, &["pytest", "-s", "test_site.py::test_hang"]);
+    });
+}
+
+#[test]
+fn a_rust_apps_sidecar() {
+    const APP: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/real/app");
+    if !Sandbox::is_entered() {
+        let checkout = env!("CARGO_MANIFEST_DIR");
+        let manifest = format!(
+            "package = {{ name = 'app', edition = '2024' }}\n\
+             dependencies.orphanless = {{ path = '{checkout}', default-features = false }}\n\
+             [workspace]"
+        );
+        let main = recipe("A Rust desktop app's sidecar")
+            .replace("std::thread::park()", "println!(\"ready\"); std::thread::park()");
+        fs::create_dir_all(format!("{APP}/src")).expect("a folder");
+        write(&format!("{APP}/Cargo.toml"), &manifest);
+        write(&format!("{APP}/src/main.rs"), &main);
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--target-dir", "target"]).current_dir(APP);
+        assert!(cargo.status().expect("cargo").success());
+    }
+    sandboxed(|sandbox| {
+        assert_killed_owner_leaves_nothing(&sandbox, &[&format!("{APP}/target/debug/app")]);
+        assert!(fs::read_to_string("stdout").expect("output").contains("at Some(\"http://127."));
+    });
+}
+
+#[test]
+fn a_ci_step() {
+    sandboxed(|sandbox| {
+        // The server that the tests forget keeps the step's output open.
+        write("package.json", r#"{ "scripts": { "test": "setsid vite & echo passed" } }"#);
+        assert!(String::from_utf8_lossy(&shell(recipe("A CI step")).stdout).ends_with("passed\n"));
+        let finished = sandbox.finished();
+        assert_eq!(finished["leftovers"]["count"], 1, "{finished}");
+        assert_tree_gone(&finished["tree"]);
+        assert_eq!(sandbox.names(), [""; 0]);
+    });
+}
+
+#[test]
+fn sparing_tmux() {
+    if Command::new("tmux").arg("-V").output().is_err() {
+        return eprintln!("skipped: there is no tmux on PATH");
+    }
+    sandboxed(|sandbox| {
+        let command = recipe("Sparing tmux");
+        shell(&command.replace("--spare tmux", ""));
+        assert_eq!(sandbox.names(), [""; 0], "without --spare the server goes");
+        shell(command);
+        shell("tmux has-session -t work");
+    });
+}

@@ -25,7 +25,7 @@ const ENTER: &str = "exec unshare --map-root-user --net --pid --mount-proc --kil
 
 /// Runs `test` in the sandbox. Call it first in a `#[test]`.
 pub fn sandboxed(test: impl FnOnce(Sandbox)) {
-    if env::var_os(INSIDE).is_some() {
+    if Sandbox::is_entered() {
         return test(Sandbox::checked());
     }
     let packages = install::packages();
@@ -43,7 +43,8 @@ pub fn sandboxed(test: impl FnOnce(Sandbox)) {
     again.args(["--exact", "--nocapture", thread::current().name().expect("the test's name")]);
     again.env_clear().env(INSIDE, "1").env("PATH", env::join_paths(path).expect("a PATH"));
     again.env("ORPHANLESS_STATE_DIR", home.path().join("state"));
-    again.env("HOME", home.path()).env("TMPDIR", home.path()).current_dir(home.path());
+    again.envs(["HOME", "TMPDIR", "TMUX_TMPDIR"].map(|name| (name, home.path())));
+    again.env("SHELL", "/bin/sh").current_dir(home.path());
     let output = again.output().expect("a shell");
 
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
@@ -67,6 +68,10 @@ fn furnish(home: &Path, packages: &Path) {
 pub struct Sandbox(());
 
 impl Sandbox {
+    pub fn is_entered() -> bool {
+        env::var_os(INSIDE).is_some()
+    }
+
     fn checked() -> Sandbox {
         assert_eq!(std::process::id(), 1, "{INSIDE} is set outside the sandbox");
         let routes = fs::read_to_string("/proc/net/route").expect("the routes");

@@ -1,0 +1,122 @@
+//! `--help`, and the hint for a missing `--`.
+
+use crate::support::{ORPHANLESS, Scene};
+use crate::{SUBCOMMANDS, orphanless, printed};
+
+/// The stderr of a command line that is refused.
+#[track_caller]
+fn refusal(scene: &Scene, args: &[&str]) -> String {
+    let output = orphanless(scene, args);
+    assert_eq!((output.status.code(), &*output.stdout), (Some(125), &b""[..]), "{args:?}");
+    String::from_utf8(output.stderr).expect("UTF-8")
+}
+
+#[test]
+fn the_help_is_grouped_and_names_every_subcommand() {
+    let scene = Scene::new();
+    let help = printed(orphanless(&scene, &["--help"]));
+    for heading in ["When it is stopped", "How it is stopped", "Examples", "Exit status"] {
+        assert!(help.contains(&format!("\n{heading}:\n")), "{heading}");
+    }
+    for name in SUBCOMMANDS {
+        assert!(help.contains(&format!("\n  {name} ")), "{name}");
+    }
+    for other_way in [&["-h"][..], &["help"], &["--timeout", "1s", "--help"]] {
+        assert_eq!(printed(orphanless(&scene, other_way)), help);
+    }
+    assert_eq!(refusal(&scene, &[]), help);
+}
+
+#[test]
+fn every_subcommand_has_an_example_and_fits_a_terminal() {
+    let scene = Scene::new();
+    for name in SUBCOMMANDS {
+        let help = printed(orphanless(&scene, &["help", name]));
+        let (_, examples) = help.split_once("\nExample").unwrap_or_else(|| panic!("{name}"));
+        assert!(examples.contains("orphanless "), "{name}");
+        assert_eq!(help.lines().find(|line| line.len() > 100), None);
+    }
+}
+
+#[test]
+fn the_options_in_the_examples_are_accepted() {
+    let scene = Scene::new();
+    let help = printed(orphanless(&scene, &["--help"]));
+    let examples = help.lines().filter_map(|line| line.strip_prefix("    orphanless"));
+    let options: Vec<&str> = examples.filter_map(|it| Some(it.split_once(" -- ")?.0)).collect();
+    assert!(options.len() >= 3);
+    for options in options {
+        let output = scene.run(&scene.supervised(options, &["echo", "Local:"]));
+        assert_eq!(printed(output), "Local:\n");
+    }
+}
+
+#[test]
+fn the_version_is_the_packages() {
+    let version = printed(orphanless(&Scene::new(), &["--version"]));
+    assert_eq!(version, concat!("orphanless ", env!("CARGO_PKG_VERSION"), "\n"));
+}
+
+#[test]
+fn help_after_the_program_is_the_programs() {
+    let scene = Scene::new();
+    for before in ["--", "run"] {
+        let output = orphanless(&scene, &[before, "printf", "%s,", "--help", "-h", "--version"]);
+        assert_eq!(printed(output), "--help,-h,--version,");
+    }
+}
+
+#[test]
+fn a_missing_separator_gets_the_line_that_was_meant() {
+    let scene = Scene::new();
+    for (typed, meant) in [
+        ("npm run dev", "-- npm run dev"),
+        ("npm --help", "-- npm --help"),
+        ("npm run dev -- --port 3", "-- npm run dev -- --port 3"),
+        ("--timeout 1s npm test", "--timeout 1s -- npm test"),
+        ("--label npm npm test", "--label npm -- npm test"),
+        ("--env-clear npm -h", "--env-clear -- npm -h"),
+    ] {
+        let hint = refusal(&scene, &typed.split(' ').collect::<Vec<_>>());
+        assert!(hint.contains(&format!("\n    orphanless {meant}\n")), "{typed}: {hint}");
+    }
+}
+
+#[test]
+fn nothing_starts_until_the_hint_is_typed_into_a_shell() {
+    let scene = Scene::new();
+    let hint = refusal(&scene, &["touch", "it's $HOME; *"]);
+    assert!(!scene.path("it's $HOME; *").exists());
+
+    let line = hint.lines().find_map(|line| line.strip_prefix("    orphanless")).expect("a line");
+    printed(scene.run(&["sh", "-c", &format!("\"$0\"{line}"), ORPHANLESS]));
+    assert!(scene.path("it's $HOME; *").exists());
+}
+
+#[test]
+fn a_program_whose_name_is_not_text_gets_the_hint_too() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let output = Scene::new().run(&[OsStr::new(ORPHANLESS), OsStr::from_bytes(b"caf\xe9")]);
+    assert_eq!(output.status.code(), Some(125));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("orphanless -- "));
+}
+
+#[test]
+fn a_slip_in_a_subcommand_or_option_gets_its_name() {
+    let scene = Scene::new();
+    assert!(refusal(&scene, &["docter", "--json"]).contains("`orphanless doctor`"));
+    assert!(refusal(&scene, &["--timeuot", "1s", "--", "true"]).contains("'--timeout'"));
+    assert!(!refusal(&scene, &["npm", "test"]).contains("did you mean"));
+}
+
+#[test]
+fn a_repeated_option_takes_the_last_value_with_and_without_run() {
+    for run in [&[][..], &["run"]] {
+        let scene = Scene::new();
+        let options = ["--report", "report", "--label", "first", "--label", "last", "--", "true"];
+        printed(orphanless(&scene, &[run, &options].concat()));
+        assert_eq!(scene.event("started")["label"], "last");
+    }
+}
