@@ -1,0 +1,131 @@
+//! Starts a command under a filter, and answers the calls of the product's processes below it.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Weak, mpsc};
+use std::thread;
+
+use nix::poll::{PollFd, PollFlags, poll};
+
+use crate::calls::{self, Failure, Held};
+use crate::support::{ORPHANLESS, Process, Started};
+use crate::sys::Listener;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Guard,
+    Supervisor,
+    /// The provider or the stop hook, between its fork and its exec.
+    Child,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Call {
+    pub role: Role,
+    pub name: &'static str,
+    /// Counts from 1, for each role and name.
+    pub nth: usize,
+}
+
+/// Says how a call is to fail, if at all.
+pub type Rule = Box<dyn FnMut(Call) -> Option<Failure> + Send>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    /// The product's processes, oldest first.
+    pub processes: Vec<Process>,
+    pub counts: BTreeMap<(Role, &'static str), usize>,
+    pub failed: Vec<Call>,
+    pub guard_exit_code: Option<i32>,
+    /// While this is set, calls are neither counted nor failed.
+    pub is_paused: bool,
+}
+
+impl Log {
+    pub fn count(&self, name: &str) -> usize {
+        self.counts.iter().filter(|((_, made), _)| *made == name).map(|(_, count)| count).sum()
+    }
+}
+
+pub struct Injector(Arc<Mutex<Log>>);
+
+impl Injector {
+    /// Says so where it is not.
+    pub fn is_available() -> bool {
+        static WORKS: LazyLock<bool> =
+            LazyLock::new(|| thread::spawn(|| Listener::install(&[]).is_ok()).join().unwrap());
+        if !*WORKS {
+            eprintln!("skipped: it needs seccomp's user notification, as of Linux 5.19");
+        }
+        *WORKS
+    }
+
+    pub fn start(mut command: Command, rule: Rule, is_paused: bool) -> (Started, Injector) {
+        let log = Arc::new(Mutex::new(Log { is_paused, ..Log::default() }));
+        let (hand_over, listener) = mpsc::sync_channel(1);
+        let shared = Arc::downgrade(&log);
+        thread::spawn(move || serve(&listener.recv().expect("a filter"), &shared, rule));
+        // A filter is for ever, so it goes on a thread that ends.
+        let starter = thread::spawn(move || {
+            let listener = Listener::install(&calls::numbers()).expect("a filter");
+            hand_over.send(listener).expect("a server");
+            command.spawn().expect("a start")
+        });
+        (Started(starter.join().expect("a child")), Injector(log))
+    }
+
+    pub fn log(&self) -> MutexGuard<'_, Log> {
+        self.0.lock().expect("a log")
+    }
+}
+
+fn serve(listener: &Listener, log: &Weak<Mutex<Log>>, mut rule: Rule) {
+    let product = std::fs::canonicalize(ORPHANLESS).expect("the binary");
+    let is_product =
+        |pid| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe == product);
+    while let Some(log) = log.upgrade() {
+        let mut asked = [PollFd::new(listener.0.as_fd(), PollFlags::POLLIN)];
+        if poll(&mut asked, 100u8) != Ok(1) {
+            continue;
+        }
+        if asked[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
+            return;
+        }
+        let Some(held) = listener.receive().map(Held) else { continue };
+        let result = is_product(held.pid())
+            .then(|| decide(&held, &mut log.lock().expect("a log"), &mut rule));
+        listener.answer(held.0.id, result.flatten());
+    }
+}
+
+fn decide(held: &Held, log: &mut Log, rule: &mut Rule) -> Option<Result<usize, i32>> {
+    let (process, name) = (Process(held.pid()), held.name());
+    // The calls before the first `fcntl` are the dynamic loader's.
+    if log.processes.is_empty() && name != "fcntl" {
+        return None;
+    }
+    if !log.processes.contains(&process) {
+        log.processes.push(process);
+    }
+    let role = match log.processes.iter().position(|&known| known == process) {
+        Some(0) => Role::Guard,
+        Some(1) => Role::Supervisor,
+        _ => Role::Child,
+    };
+    if (role, name) == (Role::Guard, "exit") {
+        log.guard_exit_code = Some(held.argument(0));
+    }
+    if log.is_paused {
+        return None;
+    }
+    let count = log.counts.entry((role, name)).or_default();
+    *count += 1;
+    let call = Call { role, name, nth: *count };
+    let result = match rule(call)? {
+        Failure::Error(errno) => Err(errno as i32),
+        Failure::ShortWrite => Ok(held.write_a_part()?),
+    };
+    log.failed.push(call);
+    Some(result)
+}

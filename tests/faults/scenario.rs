@@ -1,0 +1,155 @@
+//! The runs whose calls are made to fail.
+
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::thread::{self, JoinHandle};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::injector::{Injector, Log, Rule};
+use crate::outcome::Outcome;
+use crate::support::{Process, Scene, pattern, until};
+
+/// Enough for a relay to change to large pipes and `splice`.
+const BULK: usize = 400_000;
+/// A run that makes more calls than this is spinning.
+const MOST_CALLS: usize = 50_000;
+/// A helper in a session of its own with a child, and a daemon. Each outlasts SIGTERM.
+const ESCAPEES: &str =
+    "note:SIGTERM fork { setsid fork { up hang } up hang } daemon { note:SIGTERM up hang }";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scenario {
+    /// A session copies its input to its output through pipes, and exits.
+    Pipes,
+    Sockets,
+    /// A run with a key, a hook and a report, whose root exits and leaves helpers.
+    Keyed,
+    OwnerKilled,
+    SupervisorKilled,
+    GuardKilled,
+    Terminated,
+}
+
+use Scenario::*;
+
+impl Scenario {
+    /// The guard's exit code where nothing fails, if it exits.
+    pub fn exit_code(self) -> Option<i32> {
+        match self {
+            Pipes | Sockets | Keyed => Some(0),
+            SupervisorKilled => Some(125),
+            OwnerKilled | GuardKilled | Terminated => None,
+        }
+    }
+
+    pub fn cause(self) -> &'static str {
+        match self {
+            Pipes | Sockets => "stdin-end",
+            Keyed => "provider-exited",
+            OwnerKilled => "owner-gone",
+            SupervisorKilled | GuardKilled => "supervisor-lost",
+            Terminated => "signal",
+        }
+    }
+
+    pub fn output(self) -> Vec<u8> {
+        pattern(if matches!(self, Pipes | Sockets) { BULK } else { 0 })
+    }
+
+    fn command(self, scene: &Scene) -> Command {
+        let (options, steps) = match self {
+            Pipes | Sockets => ("--lifetime session --stdin-grace 100s", "up cat".into()),
+            Keyed => ("--key k --on-stop echo>>hooked", format!("{ESCAPEES} up")),
+            OwnerKilled => ("--lifetime session --stdin-grace 10ms", format!("{ESCAPEES} up hang")),
+            _ => ("", format!("{ESCAPEES} up hang")),
+        };
+        let options = format!("{options} --term-grace 30ms --reap-timeout 3s");
+        let run = scene.supervised(&options, &scene.standin(&steps));
+        if self != OwnerKilled {
+            return scene.command(&run);
+        }
+        let owner = scene.standin("name:owner setsid own:pipe {");
+        scene.command(&[owner, run, vec!["}".into(), "hang".into()]].concat())
+    }
+
+    /// Plays it to the end of guard and supervisor. Where its start is like that of another
+    /// scenario, `rule` holds from the start only if `from_the_start` says so.
+    pub fn play(self, rule: Rule, from_the_start: bool) -> Outcome {
+        let scene = Scene::new();
+        let mut command = self.command(&scene);
+        let sockets = (self == Sockets).then(|| {
+            let [(input, stdin), (output, stdout)] = [(); 2].map(|()| UnixStream::pair().unwrap());
+            command.stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout));
+            (input, output)
+        });
+        let starts_alike = matches!(self, SupervisorKilled | GuardKilled | Terminated);
+        let (mut first, injector) = Injector::start(command, rule, starts_alike && !from_the_start);
+        let stderr = read_all(first.stderr.take().unwrap());
+        let stdout = match sockets {
+            Some((input, output)) => self.converse(input, output),
+            None => self.converse(first.stdin.take().unwrap(), first.stdout.take().unwrap()),
+        };
+
+        let has_ended = || {
+            let Log { processes, counts, .. } = injector.log().clone();
+            assert!(counts.values().sum::<usize>() < MOST_CALLS, "it spins: {counts:?}");
+            // A supervisor that has made no call yet has a guard that waits for it.
+            !processes.is_empty() && !processes.iter().take(2).any(|process| process.is_alive())
+        };
+        if self.exit_code() != Some(0) {
+            let is_up = || !scene.all("root", "up").is_empty();
+            until("the start", || (is_up() || has_ended()).then_some(()));
+            injector.log().is_paused = false;
+            let (victim, signal) = match (self, &injector.log().processes[..]) {
+                (SupervisorKilled, &[_, supervisor, ..]) => (supervisor, Signal::SIGKILL),
+                (Terminated, _) => (first.process(), Signal::SIGTERM),
+                _ => (first.process(), Signal::SIGKILL),
+            };
+            let _may_have_ended = kill(Pid::from_raw(victim.0), signal);
+        }
+        until("the end of guard and supervisor", || has_ended().then_some(()));
+
+        let mut tree: Vec<Process> = ["root", "helper"].map(|who| scene.all(who, "up")).concat();
+        tree.retain(|process| process.is_alive());
+        let (log, report) = (injector.log().clone(), scene.lines("report"));
+        let heard_sigterm = scene.all("helper", "SIGTERM").len();
+        let hook_runs = scene.lines("hooked").len();
+        let has_started = scene.journal().iter().any(|entry| entry.who != "owner");
+        // Survivors may hold the streams.
+        drop(scene);
+        let (stdout, stderr) = (stdout.join().unwrap(), stderr.join().unwrap());
+        let stderr = String::from_utf8_lossy(&stderr).into_owned();
+        Outcome {
+            scenario: self,
+            log,
+            has_started,
+            survivors: tree,
+            report,
+            heard_sigterm,
+            hook_runs,
+            stdout,
+            stderr,
+        }
+    }
+
+    fn converse(
+        self,
+        mut input: impl Write + Send + 'static,
+        output: impl Read + Send + 'static,
+    ) -> JoinHandle<Vec<u8>> {
+        thread::spawn(move || input.write_all(&self.output()));
+        read_all(output)
+    }
+}
+
+fn read_all(mut stream: impl Read + Send + 'static) -> JoinHandle<Vec<u8>> {
+    thread::spawn(move || {
+        let mut bytes = Vec::new();
+        let _a_reset_is_an_end_too = stream.read_to_end(&mut bytes);
+        bytes
+    })
+}

@@ -1,0 +1,126 @@
+//! The kill storm: random runs, whose owner, guard or supervisor is killed at a random moment.
+//!
+//! `STORM_ROUNDS=20000 cargo test --test storm -- --nocapture` shares that many rounds among the
+//! tests below. A round's seed decides all of it but the scheduler's part, and a round that fails
+//! prints the variables that play it again.
+
+#![cfg(all(feature = "cli", target_os = "linux", not(orphanless_force_portable)))]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod plan;
+mod round;
+mod sys;
+mod witness;
+mod worker;
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use support::{ORPHANLESS, STANDIN, Scene, Started};
+use worker::Order;
+
+const USUAL_ROUNDS: u64 = 300;
+/// For each test. A round spends most of its time waiting.
+const WORKERS: u64 = 4;
+const NOBODY: u32 = 65534;
+const UNSHARE: [&str; 7] =
+    ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Climate {
+    Plain,
+    Unprivileged,
+    Loaded,
+    PidReuse,
+}
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a number"))
+}
+
+/// Puts a program where any user can run it. `cp` writes it, or a fork of ours could keep it busy.
+fn install(program: &Path, to: &Path) {
+    if std::fs::hard_link(program, to).is_err() {
+        assert!(Command::new("cp").args([program, to]).status().expect("cp").success());
+    }
+}
+
+/// Plays this test's share of the rounds, and prints how often each thing happened.
+fn storm(climate: Climate) {
+    let test = std::thread::current().name().expect("a test").to_owned();
+    let tenths = if climate == Climate::Loaded { 1 } else { 3 };
+    let rounds = (variable("STORM_ROUNDS").unwrap_or(USUAL_ROUNDS) * tenths).div_ceil(10);
+    let first = variable("STORM_SEED").unwrap_or(climate as u64 * 1_000_000);
+
+    let scene = Scene::new();
+    let open_to_all = std::fs::Permissions::from_mode(0o777);
+    std::fs::set_permissions(scene.folder(), open_to_all).expect("a folder");
+    install(ORPHANLESS.as_ref(), &scene.path("orphanless"));
+    install(STANDIN.as_ref(), &scene.path("standin"));
+    install(&std::env::current_exe().expect("our own path"), &scene.path("storm"));
+    let start_worker = |number| {
+        let reuses_pids = climate == Climate::PidReuse;
+        let before = if reuses_pids { &UNSHARE[..] } else { &[] };
+        let words = ["./storm", "--ignored", "--exact", "worker::worker", "--nocapture"];
+        let mut command = scene.command(&[before, &words].concat());
+        let seeds = (first + number, first + rounds, WORKERS as usize);
+        let order = Order { test: test.clone(), number, seeds, reuses_pids };
+        command.env(worker::ORDER, serde_json::to_string(&order).expect("an order"));
+        if climate == Climate::Unprivileged && nix::unistd::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        Started(command.stdout(Stdio::null()).stderr(Stdio::inherit()).spawn().expect("a worker"))
+    };
+    let workers: Vec<Started> = (0..WORKERS).map(start_worker).collect();
+
+    let mut tally = BTreeMap::<String, u64>::new();
+    for (number, mut worker) in workers.into_iter().enumerate() {
+        // A worker bounds each of its own waits.
+        assert!(worker.0.wait().expect("a worker").success(), "a round has failed");
+        for line in scene.lines(&format!("{number}/tally")) {
+            *tally.entry(line).or_default() += 1;
+        }
+    }
+    println!("{climate:?}: {tally:#?}");
+    assert_eq!(tally["rounds"], rounds);
+    if rounds >= 30 {
+        assert!(tally.contains_key("trees that needed SIGKILL"), "the storm has hit nothing");
+        assert!(climate != Climate::PidReuse || tally.contains_key("pids reused by a bystander"));
+    }
+}
+
+#[test]
+fn plainly() {
+    storm(Climate::Plain);
+}
+
+/// For anyone but root it is the plain storm, with other seeds.
+#[test]
+fn as_an_unprivileged_user() {
+    storm(Climate::Unprivileged);
+}
+
+#[test]
+fn under_load() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
+        std::thread::spawn(|| while !IS_OVER.load(Relaxed) {});
+    }
+    let outcome = std::panic::catch_unwind(|| storm(Climate::Loaded));
+    IS_OVER.store(true, Relaxed);
+    assert!(outcome.is_ok());
+}
+
+#[test]
+fn while_bystanders_take_each_pid_that_comes_free() {
+    match Command::new(UNSHARE[0]).args(&UNSHARE[1..]).arg("true").output() {
+        Ok(output) if output.status.success() => storm(Climate::PidReuse),
+        _ => eprintln!("skipped: `{}` does not work here", UNSHARE.join(" ")),
+    }
+}

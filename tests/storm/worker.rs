@@ -1,0 +1,68 @@
+//! A process that plays rounds one after the other. It adopts every orphan, so whatever a round
+//! leaves is its child, and no other process has to be looked at.
+
+use std::fs;
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Plan;
+use crate::round::Round;
+
+pub const ORDER: &str = "STORM_ORDER";
+/// After this many failed rounds it gives up, since each may have taken long.
+const MOST_FAILURES: usize = 5;
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub test: String,
+    pub number: u64,
+    /// The first, the end and the step.
+    pub seeds: (u64, u64, usize),
+    pub reuses_pids: bool,
+}
+
+/// Returns what happened, in words to be counted.
+fn play(plan: &Plan, reuses_pids: bool) -> Result<Vec<String>, String> {
+    let mut round = Round::begin(plan, reuses_pids);
+    let played = round.play().and_then(|reused| Ok((reused, round.witness.judge(plan)?)));
+    let witness = &round.witness;
+    let (reused, finished) = played.map_err(|problem| {
+        let texts = [&witness.outside, &witness.tree, &witness.report].map(|tail| &tail.text[..]);
+        format!("{problem}\n{plan:?}\n{}", texts.concat())
+    })?;
+    let mut tally = vec!["pids reused by a bystander".into(); reused];
+    tally.push("rounds".into());
+    tally.push(format!("cause: {}", finished["cause"].as_str().unwrap_or("(no last word)")));
+    tally.extend(witness.tree.text.is_empty().then(|| "struck before the root ran".into()));
+    tally.extend((finished["forced"] == true).then(|| "trees that needed SIGKILL".into()));
+    Ok(tally)
+}
+
+#[test]
+#[ignore = "no test: the others start it, as a process of its own"]
+fn worker() {
+    let Ok(order) = std::env::var(ORDER) else { return };
+    let Order { test, number, seeds: (first, end, step), reuses_pids } =
+        serde_json::from_str(&order).expect("an order");
+    nix::sys::prctl::set_child_subreaper(true).expect("a subreaper");
+    fs::create_dir(number.to_string()).expect("a folder");
+    std::env::set_current_dir(number.to_string()).expect("a folder");
+
+    let (mut tally, mut failures) = (String::new(), 0);
+    for seed in (first..end).step_by(step) {
+        match play(&Plan::draw(seed), reuses_pids) {
+            Ok(happenings) => tally += &(happenings.join("\n") + "\n"),
+            Err(problem) => {
+                let again =
+                    format!("STORM_SEED={seed} STORM_ROUNDS=1 cargo test --test storm {test}");
+                // In one write, or the lines of two workers would mix.
+                let message = format!("\n{again}: {problem}");
+                eprint!("{message}");
+                failures += 1;
+                assert!(failures < MOST_FAILURES);
+            }
+        }
+    }
+    assert_eq!(failures, 0);
+    fs::write("tally", tally).expect("a file");
+}
