@@ -88,7 +88,7 @@ impl ReadyScanner {
 
 /// The first URL, with its port, or the port of the first `host:port`.
 fn first_address(text: &str) -> (Option<String>, Option<u16>) {
-    let is_break = |c: char| c.is_whitespace() || "\"'`<>".contains(c);
+    let is_break = |c: char| c.is_whitespace() || c.is_control() || "\"'`<>\\".contains(c);
     let found = text.split(is_break).find_map(|word| match url_in(word) {
         Some(url) => Some((Some(url.to_owned()), port_of_url(url))),
         None => word.split(['(', ')', '=', ',', ';']).find_map(bare_port).map(|p| (None, Some(p))),
@@ -102,12 +102,13 @@ fn url_in(word: &str) -> Option<&str> {
     let scheme = before[before.trim_end_matches(in_scheme).len()..]
         .trim_start_matches(|c: char| !c.is_ascii_alphabetic());
     // What ends a sentence or closes a bracket around the URL is not part of it.
-    let mut rest = after.trim_end_matches(['.', ',', ';', ':', '!', '?']);
+    let mut rest = after;
     for (open, close) in [('(', ')'), ('[', ']'), ('{', '}')] {
         if rest.matches(close).count() > rest.matches(open).count() {
             rest = rest.rsplit_once(close).map_or(rest, |(inside, _)| inside);
         }
     }
+    let rest = rest.trim_end_matches(['.', ',', ';', ':', '!', '?']);
     let span = before.len() - scheme.len()..before.len() + "://".len() + rest.len();
     (!scheme.is_empty() && !rest.is_empty()).then(|| &word[span])
 }
@@ -117,7 +118,7 @@ fn port_of_url(url: &str) -> Option<u16> {
     let authority = rest.split(['/', '?', '#', ',', ';']).next()?.rsplit('@').next()?;
     match authority.rsplit_once(':') {
         Some((_, port)) if !authority.ends_with(']') => port.parse().ok(),
-        _ => match scheme {
+        _ => match &*scheme.to_ascii_lowercase() {
             "http" | "ws" => Some(80),
             "https" | "wss" => Some(443),
             _ => None,

@@ -51,14 +51,16 @@ pub(super) fn take_lines() -> Vec<u8> {
     std::mem::take(&mut LOGGER.0.lock().unwrap_or_else(PoisonError::into_inner).lines)
 }
 
-/// `debug`, or `orphanless=debug`, alone or in a list as `RUST_LOG` has them.
+/// `debug`, or `orphanless=debug`, alone or in a list as `RUST_LOG` has them. A level that names
+/// us goes before one that is for everybody.
 fn parse_level(text: &str) -> LevelFilter {
-    let level = |part: &str| match part.trim().split_once('=') {
+    let for_us = |part: &str| match part.split_once('=') {
         Some((target, level)) => level.parse().ok().filter(|_| target.starts_with("orphanless")),
-        None if part.trim() == "orphanless" => Some(LevelFilter::Trace),
-        None => part.trim().parse().ok(),
+        None => (part == "orphanless").then_some(LevelFilter::Trace),
     };
-    text.split(',').filter_map(level).next_back().unwrap_or(LevelFilter::Off)
+    let parts = || text.rsplit(',').map(str::trim);
+    let for_everybody = || parts().find_map(|part| part.parse().ok());
+    parts().find_map(for_us).or_else(for_everybody).unwrap_or(LevelFilter::Off)
 }
 
 #[cfg(any(test, fuzzing))]
