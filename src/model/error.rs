@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Bytes, Plan};
-use super::report::{Cause, Report};
+use super::report::{Cause, Report, shortened};
 
 /// Why a call failed. It converts into an [`io::Error`] of the kind that [`kind`](Error::kind)
 /// gives, which for a failed spawn is the kind that `std::process` would have given.
@@ -184,8 +184,11 @@ impl Refusal {
     /// For `map_err`: says what was being done.
     pub fn while_trying(action: &str) -> impl FnOnce(io::Error) -> Refusal {
         move |error| match error.raw_os_error() {
-            Some(errno) => Refusal::System { action: action.to_owned(), errno },
-            None => Refusal::System { action: format!("{action} ({error})"), errno: libc::EACCES },
+            Some(errno) => Refusal::System { action: shortened(action), errno },
+            None => Refusal::System {
+                action: shortened(&format!("{action} ({error})")),
+                errno: libc::EACCES,
+            },
         }
     }
 

@@ -84,6 +84,21 @@ worded! {
 /// The most processes that one list in a report or a record names. It bounds their size.
 pub(crate) const MOST_LISTED: usize = 256;
 
+/// The longest error or path in a message or a record.
+const LONGEST_TEXT: usize = 2048;
+
+/// `text`, without its middle if it is too long: an error has its reason at the end.
+pub(crate) fn shortened(text: &str) -> String {
+    const GAP: &str = "...";
+    if text.len() <= LONGEST_TEXT {
+        return text.to_owned();
+    }
+    let half = (LONGEST_TEXT - GAP.len()) / 2;
+    let head = (0..=half).rev().find_map(|end| text.get(..end));
+    let tail = (text.len() - half..).find_map(|start| text.get(start..));
+    [head.unwrap_or_default(), GAP, tail.unwrap_or_default()].concat()
+}
+
 /// How a run ended. It serializes to the fields of the report's `finished` event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -146,8 +161,8 @@ impl Report {
     pub(crate) fn add_error(&mut self, message: &str) {
         match &mut self.error {
             Some(earlier) if earlier.contains(message) => {}
-            Some(earlier) => *earlier = format!("{earlier}; {message}"),
-            None => self.error = Some(message.to_owned()),
+            Some(earlier) => *earlier = shortened(&format!("{earlier}; {message}")),
+            None => self.error = Some(shortened(message)),
         }
     }
 }

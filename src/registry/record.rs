@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::state::State;
 use crate::model::event::{Cast, to_line};
 use crate::model::identity::{Identity, Pid, Realm};
-use crate::model::report::Survivor;
+use crate::model::report::{Survivor, shortened};
 use crate::sys::{process, table};
 
 const VERSION: u64 = 1;
@@ -68,7 +68,7 @@ impl Record {
             v: VERSION,
             cast,
             realm: state.realm.clone(),
-            project: project.to_string_lossy().into_owned(),
+            project: shortened(&project.to_string_lossy()),
             command: start_of_command(words),
             started_at_ms: since_1970.as_millis() as u64,
             stop_time_ms: 0,
