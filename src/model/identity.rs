@@ -26,5 +26,6 @@ impl Identity {
 pub(crate) struct Realm {
     /// Empty where it could not be read.
     pub boot: String,
+    /// Its inode. A time namespace other than the first has its own in the upper 32 bits.
     pub pid_namespace: u64,
 }

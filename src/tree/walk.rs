@@ -1,6 +1,6 @@
 //! Finds everything below a subreaper.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 
 use super::RollCall;
@@ -57,14 +57,15 @@ pub(super) fn below(reapers: &[Process], exempt: &mut Exemptions) -> io::Result<
         let mut parents: VecDeque<Process> = reapers.iter().cloned().collect();
         while let Some(parent) = parents.pop_front() {
             let mut children = Vec::new();
-            for pid in
-                lister.children_of(&parent)?.into_iter().filter(|pid| !seen.contains_key(pid))
-            {
-                match os::inspect(pid) {
+            let unseen = || {
+                let listed = lister.children_of(&parent)?;
+                Ok(listed.into_iter().filter(|pid| !seen.contains_key(pid)).collect())
+            };
+            for (pid, answer) in inspect_listed(unseen)? {
+                match answer {
+                    Ok(child) if seen.contains_key(&child.parent) => children.push(child),
                     // With a parent outside the tree, it is a stranger that has reused the pid.
-                    Ok(child) => {
-                        children.extend(child.filter(|child| seen.contains_key(&child.parent)))
-                    }
+                    Ok(_) => {}
                     Err(_) if parent.pid == own_pid => children.push(hidden_child(pid, own_pid)),
                     Err(_) => roll.incomplete = true,
                 }
@@ -91,6 +92,26 @@ pub(super) fn below(reapers: &[Process], exempt: &mut Exemptions) -> io::Result<
     Ok(roll)
 }
 
+/// Looks at each listed process once. The kernel keeps its place in a list of children by
+/// counting, so for each child that is reaped during the read it skips one that lives.
+fn inspect_listed(
+    mut list: impl FnMut() -> io::Result<Vec<Pid>>,
+) -> io::Result<Vec<(Pid, io::Result<Process>)>> {
+    let (mut found, mut named) = (Vec::new(), HashSet::new());
+    for _ in 0..PASSES {
+        let mut has_lost_one = false;
+        for pid in list()?.into_iter().filter(|&pid| named.insert(pid)) {
+            let answer = os::inspect(pid).transpose();
+            has_lost_one |= answer.is_none();
+            found.extend(answer.map(|answer| (pid, answer)));
+        }
+        if !has_lost_one {
+            break;
+        }
+    }
+    Ok(found)
+}
+
 fn is_unchanged(before: &Process, tree: &HashMap<Pid, bool>) -> bool {
     let is_same = |now: Process| {
         now.start == before.start && (now.parent == before.parent || tree.contains_key(&now.parent))
@@ -102,3 +123,6 @@ fn is_unchanged(before: &Process, tree: &HashMap<Pid, bool>) -> bool {
 fn hidden_child(pid: Pid, parent: Pid) -> Process {
     Process { pid, parent, name: b"?".to_vec(), ..Process::default() }
 }
+
+#[cfg(test)]
+mod tests;

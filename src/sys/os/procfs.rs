@@ -16,6 +16,8 @@ use crate::sys::{process, uninterrupted};
 /// `PF_EXITING` and `PF_SIGNALED`: the thread is on its way out.
 const LEAVING: u64 = 0x4 | 0x400;
 const SIGKILL_BIT: u64 = 1 << (libc::SIGKILL - 1);
+/// The inode of the one that the system boots with.
+const FIRST_TIME_NAMESPACE: u64 = 0xefff_fffa;
 
 /// A `/proc` of another pid namespace, as `unshare --pid` leaves it, has other processes under
 /// our pids. Believing it would aim signals at strangers.
@@ -96,7 +98,12 @@ fn stat(path: &str) -> io::Result<Stat> {
     let (mut file, mut line) = (File::open(path)?, [0; 1536]);
     let length = uninterrupted(|| file.read(&mut line))?;
     let page_size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096);
-    parse_stat(&line[..length], page_size as u64).ok_or_else(|| io::ErrorKind::InvalidData.into())
+    match parse_stat(&line[..length], page_size as u64) {
+        // The thread was released in the middle of the read, and shows as a zombie with no
+        // threads. Its process may well live: another thread takes its place by an exec.
+        Some(stat) if stat.process.session == -1 => Err(io::Error::from_raw_os_error(libc::ESRCH)),
+        stat => stat.ok_or_else(|| io::ErrorKind::InvalidData.into()),
+    }
 }
 
 /// `None` only where no process has this pid.
@@ -115,23 +122,27 @@ pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
 
 /// A process closes its descriptors only after each of its threads has been marked as leaving.
 pub(crate) fn is_dying(pid: Pid) -> io::Result<bool> {
-    let is_leaving = |path: String| match stat(&path) {
-        Err(error) if has_vanished(&error) => Ok(true),
-        answer => answer.map(|stat| stat.leaving),
-    };
-    match stat(&format!("/proc/{pid}/stat")) {
-        Ok(main) if !main.leaving || main.process.threads <= 1 => Ok(main.leaving),
-        // The main thread may have ended alone.
-        Ok(_) => numbered_entries(&format!("/proc/{pid}/task"))?
-            .into_iter()
-            .try_fold(true, |all, task| {
-                Ok(all && is_leaving(format!("/proc/{pid}/task/{task}/stat"))?)
-            }),
-        Err(error) => Err(error),
+    let main = || stat(&format!("/proc/{pid}/stat"));
+    let first = main()?;
+    if !first.leaving || first.process.threads <= 1 {
+        return Ok(first.leaving);
     }
+    // The main thread may have ended alone.
+    let tasks = || numbered_entries(&format!("/proc/{pid}/task"));
+    let listed = tasks()?;
+    for task in &listed {
+        match stat(&format!("/proc/{pid}/task/{task}/stat")) {
+            Ok(thread) if !thread.leaving => return Ok(false),
+            Err(error) if !has_vanished(&error) => return Err(error),
+            Ok(_) | Err(_) => {}
+        }
+    }
+    // A thread that has left since the listing may have started another, or become the main one.
+    Ok(tasks()?.iter().all(|task| listed.contains(task)) && main()?.leaving)
 }
 
-/// Each thread has a list of its own.
+/// Each thread has a list of its own, and leaves it to the oldest when it ends. So the oldest is
+/// read last, and a child may be named twice.
 #[cfg_attr(orphanless_force_portable, expect(dead_code))]
 pub(crate) fn children(pid: Pid, threads: u32) -> io::Result<Vec<Pid>> {
     check_it_is_ours()?;
@@ -140,7 +151,7 @@ pub(crate) fn children(pid: Pid, threads: u32) -> io::Result<Vec<Pid>> {
         _ => numbered_entries(&format!("/proc/{pid}/task"))?,
     };
     let mut children = Vec::new();
-    for task in tasks {
+    for task in tasks.into_iter().rev() {
         match read(&format!("/proc/{pid}/task/{task}/children")) {
             Ok(list) => children.extend(parse_pids(&list)),
             Err(error) if task != pid && has_vanished(&error) => {}
@@ -157,9 +168,12 @@ pub(crate) fn parse_pids(list: &[u8]) -> impl Iterator<Item = Pid> {
 
 pub(crate) fn realm() -> Realm {
     let boot = read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = |kind| fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |ns| ns.ino());
+    // The kernel shifts every start time by the offset of the reader's time namespace.
+    let time = Some(namespace("time")).filter(|&time| time != FIRST_TIME_NAMESPACE).unwrap_or(0);
     Realm {
         boot: String::from_utf8_lossy(&boot).trim().to_owned(),
-        pid_namespace: fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()),
+        pid_namespace: namespace("pid") ^ (time << 32),
     }
 }
 
