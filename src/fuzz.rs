@@ -1,1 +1,16 @@
-//! Unit tests.
+//! The entry points of the targets in `.fuzz/`. Only `cargo fuzz` builds this module.
+
+/// Gives `input` to the checks that the unit tests of the named parser make.
+pub fn run(parser: &str, input: &[u8]) {
+    let trial = match parser {
+        "log_level" => crate::supervisor::logger::tests::TRIAL,
+        "messages" => crate::model::event::tests::TRIAL,
+        "plan" => crate::model::plan::tests::TRIAL,
+        "proc_lines" => crate::sys::os::procfs::tests::TRIAL,
+        "ready_line" => crate::decide::ready::tests::TRIAL,
+        "record" => crate::registry::record::tests::TRIAL,
+        "run_id" => crate::model::run_id::tests::TRIAL,
+        _ => panic!("no parser is named {parser}"),
+    };
+    trial.fuzz(input);
+}

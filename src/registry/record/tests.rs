@@ -1,1 +1,90 @@
-//! Unit tests.
+//! Reading records, which any accident may have damaged.
+
+use super::*;
+use crate::garble::Trial;
+use crate::model::event::tests::{cast, costly, longest_ready, survivors};
+use crate::model::plan::TEXT_LIMIT;
+use crate::model::report::MOST_LISTED;
+
+/// Nothing is written, so the state folder need not exist.
+fn record_of(project: &str, command: &str) -> Record {
+    let state = State::locate(Some(Path::new("/nowhere")));
+    Record::new(cast(), &state, Path::new(project), [command.as_bytes()].into_iter())
+}
+
+fn record() -> Record {
+    let record = record_of("/srv/app", "npm run dev");
+    let realm = Realm { boot: "0d9c".into(), ..Realm::default() };
+    Record { realm, started_at_ms: 1, port: Some(80), survivors: survivors(1), ..record }
+}
+
+pub(crate) const TRIAL: Trial = Trial {
+    samples: || vec![to_line(&record()), serde_json::to_vec_pretty(&record()).unwrap()],
+    check: |bytes| {
+        let Found::Record(record) = parse(bytes) else { return false };
+        let Cast { guard, supervisor, root, .. } = record.cast;
+        assert!([guard, supervisor].iter().chain(&root).all(|process| process.pid > 0));
+        assert_eq!(record.v, VERSION);
+        let later = Record { v: VERSION + 1, ..*record.clone() };
+        assert_eq!(parse(&to_line(&later)), Found::NotOurs);
+        assert_eq!(parse(&to_line(&record)), Found::Record(record));
+        true
+    },
+};
+
+#[test]
+fn any_bytes_are_a_whole_record_or_none() {
+    TRIAL.run();
+}
+
+#[test]
+fn a_record_that_is_cut_short_anywhere_is_corrupt() {
+    let line = to_line(&record());
+    assert_eq!(parse(&line), Found::Record(Box::new(record())));
+    (0..line.len() - 1).for_each(|end| assert_eq!(parse(&line[..end]), Found::Corrupt, "{end}"));
+}
+
+#[test]
+fn a_later_version_is_left_alone_even_where_it_cannot_be_read() {
+    for bytes in [&br#"{"v":2}"#[..], br#"{"new":[],"v":7}"#, b"{ \"v\": 2,\n\"cut short"] {
+        assert_eq!(parse(bytes), Found::NotOurs, "{}", bytes.escape_ascii());
+    }
+    for bytes in [&br#"{"v":1}"#[..], br#"{"v":0}"#, br#"{"v":"2"}"#, &[b'['; 9999]] {
+        assert_eq!(parse(bytes), Found::Corrupt, "{}", bytes.escape_ascii());
+    }
+}
+
+#[test]
+fn the_limit_is_exact() {
+    let mut line = to_line(&record());
+    line.resize(RECORD_LIMIT as usize, b' ');
+    assert!(matches!(parse(&line), Found::Record(_)));
+    line.push(b' ');
+    assert_eq!(parse(&line), Found::Corrupt);
+}
+
+/// One past the limit would be swept as corrupt, with its run alive.
+#[test]
+fn the_largest_record_is_within_the_limit() {
+    let endless = costly(RECORD_LIMIT as usize);
+    for byte in [1, b'\\', 0xff] {
+        let mut record = Record {
+            label: Some(costly(TEXT_LIMIT)),
+            key: Some(costly(TEXT_LIMIT)),
+            url: longest_ready(byte).url,
+            survivors: survivors(MOST_LISTED),
+            ..record_of(&endless, &endless)
+        };
+        record.cast.id = "z".repeat(255);
+        let line = to_line(&record);
+        assert!(parse(&line) == Found::Record(Box::new(record)), "{} bytes", line.len());
+    }
+}
+
+#[test]
+fn only_the_start_of_a_command_is_kept() {
+    let start = |words: &[&str]| start_of_command(words.iter().map(|word| word.as_bytes()));
+    assert_eq!(start(&["npm", "run", "dev"]), "npm run dev");
+    assert_eq!(start(&[&"x".repeat(100)]), "x".repeat(100));
+    assert_eq!(start(&[&"x".repeat(100), "secret"]), "x".repeat(97) + "...");
+}
