@@ -9,6 +9,7 @@ use std::process::ExitStatus;
 
 use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP};
 
+use super::ledger::Ledger;
 use super::setup::Setup;
 use super::voice::Voice;
 use super::{ending, signals, start, takeover};
@@ -96,6 +97,9 @@ impl<'a> Guard<'a> {
         loop {
             match self.catcher.wait(self.awaited()) {
                 Ok(Some(Caught { number: SIGCHLD, .. })) => {}
+                // It is meant to wake us. Passed on, it would undo the root's next stop.
+                Ok(Some(Caught { number: SIGCONT, .. }))
+                    if self.catcher.last_sender() == self.supervisor => {}
                 Ok(Some(caught)) => self.pass_on(caught),
                 Ok(None) => self.hear(),
                 Err(_) => std::thread::sleep(super::run::PAUSE_AFTER_FAILURE),
@@ -150,11 +154,19 @@ impl<'a> Guard<'a> {
                 if let Some(number) = ledger.root_stop() {
                     // SIGSTOP cannot be held back while the ledger is asked again.
                     let number = if number == SIGSTOP { libc::SIGTSTP } else { number };
-                    self.catcher.stop_if(number, || ledger.root_stop().is_some());
+                    self.catcher.stop_if(number, || root_is_stopped(ledger));
                 }
             }
             Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => self.link = None,
             Some(Err(_)) | None => {}
         }
     }
+}
+
+/// The ledger lags behind `fg`, and a shell that sees us stop again takes its terminal back.
+fn root_is_stopped(ledger: Ledger) -> bool {
+    // One whose main thread has ended shows neither its state nor any memory.
+    let runs = |root: table::Process| !root.stopped && root.resident_bytes > 0;
+    ledger.root_stop().is_some()
+        && !ledger.root().and_then(|root| table::find(root).ok()?).is_some_and(runs)
 }

@@ -100,10 +100,14 @@ pub(crate) struct Caught {
 
 /// The signal that the handler last ran for, negated if a terminal sent it.
 static CAUGHT: AtomicI32 = AtomicI32::new(0);
+static SENDER: AtomicI32 = AtomicI32::new(0);
 
 extern "C" fn note(number: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: with SA_SIGINFO the kernel passes a valid `siginfo_t`, or null.
-    let by_terminal = unsafe { info.as_ref() }.is_some_and(os::sent_by_terminal);
+    let info = unsafe { info.as_ref() };
+    let by_terminal = info.is_some_and(os::sent_by_terminal);
+    // SAFETY: any bits are a valid number, also for a signal that has no sender.
+    SENDER.store(info.map_or(0, |info| unsafe { info.si_pid() }), Ordering::Relaxed);
     CAUGHT.store(if by_terminal { -number } else { number }, Ordering::Relaxed);
 }
 
@@ -115,7 +119,7 @@ pub(crate) struct Catcher {
 
 impl Catcher {
     pub fn new(caught: SignalSet) -> Catcher {
-        // SAFETY: all zeroes is a valid `sigaction`, and the handler only stores to an atomic.
+        // SAFETY: all zeroes is a valid `sigaction`, and the handler only stores to atomics.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = note as *const () as usize;
@@ -143,6 +147,11 @@ impl Catcher {
         // Ignoring a signal discards it if it is pending.
         set_ignored(number, true);
         Catcher::new(only);
+    }
+
+    /// The process that sent the signal which [`wait`](Catcher::wait) last returned.
+    pub fn last_sender(&self) -> libc::pid_t {
+        SENDER.load(Ordering::Relaxed)
     }
 
     /// Sleeps until a signal comes, or `fd` is readable.
