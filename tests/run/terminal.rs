@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM, SIGUSR1};
+use nix::sys::signal::Signal::{SIGCONT, SIGINT, SIGKILL, SIGTERM, SIGTSTP, SIGUSR1};
 
 use crate::common::{STUBBORN, Staging, endless, shell, text};
 use crate::support::{Scene, Started, until};
@@ -185,6 +185,31 @@ fn a_background_job_that_reads_the_terminal_stops_until_fg() {
 
     until("the stop of the job", || guard.is_stopped().then_some(()));
     terminal.type_in("\n\x04");
+    terminal.expect("status 5.");
+}
+
+#[test]
+fn a_guard_that_hears_of_a_stop_only_after_fg_does_not_stop_again() {
+    let scene = Scene::new();
+    let script = r#""$@"; echo "at the prompt."; read -r line; fg >/dev/null; echo "status $?.""#;
+    let words = scene.words("", "up cat exit:5");
+    let mut terminal = Terminal::job(&scene, script, &words);
+    let root = scene.saw("root", "up");
+    let [guard, supervisor] = scene.supervisors();
+
+    // The supervisor sees the root stop, and is too slow to see it go on. Neither its word to the
+    // guard nor the guard's choice shows from outside, so each is given a moment.
+    guard.freeze();
+    terminal.expect("at the prompt.");
+    root.signal(SIGTSTP);
+    until("the stop of the root", || root.is_stopped().then_some(()));
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    supervisor.freeze();
+    terminal.type_in("\nword\n");
+    terminal.expect("word\r\nword");
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    supervisor.signal(SIGCONT);
+    terminal.type_in("\x04");
     terminal.expect("status 5.");
 }
 
