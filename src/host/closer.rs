@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::link::{Heard, Kinship, Link, Outcome, after, lock};
 use crate::model::error::Error;
 use crate::model::event::Request;
+use crate::model::identity::Identity;
 use crate::model::report::{Cause, Report, Step, Verdict};
 use crate::sys::{process, table};
 use crate::tree::force::Force;
@@ -73,7 +74,9 @@ impl Closer {
         let link = &*self.link;
         let mut time = if request == Request::Kill { link.kill_time } else { link.stop_time };
         let mut heard = link.heard();
-        if heard.report.is_some() {
+        // A close that comes after the end is not its cause.
+        let is_lost = matches!(link.kinship, Kinship::Child(_)) && heard.has_ended;
+        if heard.report.is_some() || is_lost {
             return;
         }
         if !link.ask(request) && link.kinship != Kinship::OutOfSight {
@@ -92,6 +95,7 @@ impl Closer {
         // A deadline never moves out.
         heard.force_at = heard.force_at.into_iter().chain(after(time.saturating_add(SLACK))).min();
         heard.close_was_asked = true;
+        heard.wake_sleepers();
     }
 
     /// `once_asked` runs after the request has gone out.
@@ -177,7 +181,7 @@ impl Closer {
                 "the run is in another pid namespace, and has not answered"
             }
             true => "the supervisor ended without a report",
-            false => "the supervisor did not end within its stop time, and was killed",
+            false => "the supervisor did not end within its stop time",
         });
         report
     }
@@ -193,6 +197,8 @@ impl Closer {
             }
         }
         match link.kinship {
+            // A host that ignores SIGCHLD, or reaps every child, may have given its pid to another.
+            Kinship::Child(pid) if table::is_reused(Identity { pid, ..link.cast.guard }) => {}
             // It has closed the socket, which it does only in exiting.
             Kinship::Child(guard) if is_over => drop(process::reap(guard)),
             Kinship::Child(guard) => process::kill_and_reap(guard),

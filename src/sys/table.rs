@@ -64,6 +64,12 @@ pub(crate) fn is_gone(identity: Identity) -> bool {
     matches!(find(identity), Ok(None))
 }
 
+/// Whether another process, be it a zombie, was seen to have its pid.
+pub(crate) fn is_reused(identity: Identity) -> bool {
+    let holder = os::inspect(identity.pid).ok().flatten();
+    identity.start != 0 && holder.is_some_and(|holder| holder.start != identity.start)
+}
+
 /// Sends `signals` if `identity` is still running and `accept` agrees. `Ok(false)` if it is not.
 pub(crate) fn signal_if(
     identity: Identity,

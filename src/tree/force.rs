@@ -72,7 +72,9 @@ impl Force {
             Some(Err(_)) => Verdict::Unverifiable,
         };
         match last_look {
-            Ok(roll) => {
+            Ok(mut roll) => {
+                // The end of guard and supervisor makes the kernel kill the provider's group.
+                roll.members.retain(|member| !table::is_gone(member.identity()));
                 // A look that misses a process is no evidence against an earlier one that saw it.
                 let earlier = std::mem::replace(&mut report.survivors, roll.survivors(&refusals));
                 let is_missed = |survivor: &Survivor| {

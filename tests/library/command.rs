@@ -94,7 +94,7 @@ fn a_failed_spawn_is_typed_and_has_the_kind_that_std_gives() {
     alone(|scene| {
         let forbidden = write_file(scene, "forbidden", "#!/bin/sh", 0o644);
         let script = write_file(scene, "script", "#!/no/such/shell", 0o755);
-        let too_long = "x".repeat(8 << 20);
+        let too_long = "x".repeat(if cfg!(target_os = "linux") { 128 << 10 } else { 2 << 20 });
         let cases = [
             (["no-such-program", ""], "/", "ProgramNotFound", "no-such-program"),
             (["", ""], "/", "ProgramNotFound", "not found"),

@@ -231,7 +231,8 @@ fn a_root_that_may_not_be_signalled_is_live_after_the_force() {
         if !crate::sys::give_up_signalling_others() {
             return eprintln!("skipped: only root can start a process of another user");
         }
-        let steps = format!("exec {{ {HOST} become:65534 say:up line }}");
+        // In its own group it would be the kernel that kills it, on behalf of root.
+        let steps = format!("exec {{ {HOST} join-parents-group become:65534 say:up line }}");
         let mut command = hasty(scene, &steps);
         command.lifetime(Lifetime::Command).stdin(orphanless::Stdio::piped());
         let mut child = command.spawn().unwrap();

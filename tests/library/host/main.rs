@@ -13,6 +13,7 @@
 //! | `hang` | waits, for two minutes at most |
 //! | `exit`, `panic` | ends like that |
 //! | `become:UID` | becomes that user |
+//! | `join-parents-group` | moves to its parent's process group |
 //! | `supervisor:PATH` | names the supervisor |
 //! | `spawn` | starts the program as a session on pipes, with short graces and a report |
 //! | `close` | closes it, and journals the root's verdict |
@@ -30,6 +31,7 @@ use std::os::unix::process::parent_id;
 use std::process::exit;
 use std::time::Duration;
 
+use nix::unistd::{Pid, getpgid, setpgid, setuid};
 use orphanless::{BoundedExit, Child, Command, Lifetime, OwnerWatch, Stdio};
 
 /// Nothing that a broken test leaves behind lasts longer.
@@ -84,7 +86,8 @@ impl Host {
             "hang" => std::thread::sleep(LIFE),
             "exit" => exit(0),
             "panic" => panic!("as told"),
-            "become" => nix::unistd::setuid(number().into())?,
+            "become" => setuid(number().into())?,
+            "join-parents-group" => setpgid(Pid::this(), getpgid(Some(Pid::parent()))?)?,
             "supervisor" => drop(self.command.as_mut().expect("a program").supervisor(value)),
             "spawn" => self.child = Some(self.command.as_mut().expect("a program").spawn()?),
             "close" => {
