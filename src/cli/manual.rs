@@ -29,12 +29,17 @@ pub fn completions(matches: &ArgMatches) -> io::Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut grammar::for_completion(), grammar::NAME, &mut script);
     if shell == Shell::Fish {
-        // The script parses the words before the cursor, and gives up if the last one is an option
-        // without its value: which is when the values are to be offered.
-        let text = String::from_utf8_lossy(&script);
-        script = text.replacen("or return\n", "or return 0\n", 1).into();
+        script = mended_for_fish(&String::from_utf8_lossy(&script)).into();
     }
     io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)
+}
+
+/// The generated script gives up if the word before the cursor is an option without its value,
+/// which is when the values are to be offered. And it knows nothing of positional arguments.
+fn mended_for_fish(script: &str) -> String {
+    script.replacen("or return\n", "or return 0\n", 1)
+        + "complete -c orphanless -n '__fish_orphanless_using_subcommand completions' \
+           -f -a 'bash elvish fish powershell zsh'\n"
 }
 
 /// One page for everything, since there is nowhere to put a page for each subcommand.

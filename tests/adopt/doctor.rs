@@ -74,6 +74,28 @@ fn an_unusable_state_folder_is_shown_and_does_not_fail_the_proof() {
     }
 }
 
+/// With no process table, nothing can find a helper that has left the provider's group.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_helper_that_is_left_fails_the_proof_and_is_dismissed() {
+    let scene = Scene::new();
+    let without_proc = |program: &str| {
+        let script =
+            format!("exec unshare -Urm sh -c 'mount -t tmpfs none /proc && {program}' \"$0\"");
+        scene.run(&["sh", "-c", &script, ORPHANLESS])
+    };
+    if !without_proc("true").status.success() {
+        return eprintln!("skipped: /proc cannot be hidden without user namespaces");
+    }
+    let output = without_proc("exec \"$0\" doctor");
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert_eq!(output.status.code(), Some(1), "{text}");
+    assert!(text.lines().any(|row| row.starts_with("process-table") && row.contains(" no ")));
+    assert!(text.lines().any(|row| row.starts_with("helper") && row.ends_with("still running")));
+    assert!(text.contains("The proof FAILED: left running: helper"), "{text}");
+    scene.await_none();
+}
+
 /// Each limit stops it at a later step, until one is enough.
 #[test]
 fn a_proof_that_runs_out_of_descriptors_is_status_1_and_leaves_nothing() {

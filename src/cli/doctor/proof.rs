@@ -64,8 +64,10 @@ fn observe(drops_mark: bool) -> io::Result<(Vec<Fate>, Option<Report>)> {
     }
 
     let killed = Instant::now();
-    stage.owner.kill()?;
-    while fates.iter().any(Fate::is_left) && killed.elapsed() < PATIENCE {
+    stage.owner.kill().map_err(|error| io::Error::other(format!("SIGKILL is refused: {error}")))?;
+    // Once guard and supervisor are gone, nobody is left to stop the others.
+    let is_awaited = |fate: &Fate| fate.is_left() && !["provider", "helper"].contains(&fate.part);
+    while fates.iter().any(is_awaited) && killed.elapsed() < PATIENCE {
         std::thread::sleep(LOOK_EVERY);
         // Where there is no process table, a zombie cannot be told from the living.
         let _watched_below = stage.owner.try_wait();
@@ -82,7 +84,7 @@ fn observe(drops_mark: bool) -> io::Result<(Vec<Fate>, Option<Report>)> {
 fn judge(fates: &[Fate], report: Option<&Report>) -> Option<String> {
     let left: Vec<&str> = fates.iter().filter(|it| it.is_left()).map(|it| it.part).collect();
     Some(match report {
-        _ if !left.is_empty() => format!("still running after {PATIENCE:?}: {}", left.join(", ")),
+        _ if !left.is_empty() => format!("left running: {}", left.join(", ")),
         None => "the supervisor gave no verdict".into(),
         Some(report) if report.cause != Cause::OwnerGone => {
             format!("the run ended for another cause than its owner's death: {}", report.cause)
@@ -181,7 +183,7 @@ mod tests {
         assert_eq!(judged(Some(101), Some(("owner-gone", "exited"))), None);
         assert_eq!(judged(Some(101), Some(("owner-gone", "unverifiable"))), None);
         for (helper, ending, problem) in [
-            (None, Some(("owner-gone", "exited")), "still running after 10s: helper"),
+            (None, Some(("owner-gone", "exited")), "left running: helper"),
             (Some(101), None, "no verdict"),
             (Some(101), Some(("provider-exited", "exited")), "provider-exited"),
             (Some(101), Some(("owner-gone", "live")), "gave up"),
