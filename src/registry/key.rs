@@ -48,7 +48,9 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
     if !fd::try_lock(&file)? {
         let mut holder = String::new();
         let _unnamed_if_unreadable = (&file).take(256).read_to_string(&mut holder);
-        let reason = match holders().find(|record| record.cast.id == holder) {
+        // The lock says more than a record that cannot be judged: its holder lives.
+        let is_telling = |record: &Record| record.standing(&state.realm) != Standing::Unknown;
+        let reason = match holders().find(|record| record.cast.id == holder).filter(is_telling) {
             Some(record) => objection(&record, state, folder),
             None => holder.parse().ok().and_then(|holder| held_without_record(&holder, id)),
         };

@@ -167,3 +167,6 @@ fn own_adopter() -> Option<Pid> {
     }
     Some(orphan.parent)
 }
+
+#[cfg(test)]
+mod tests;

@@ -141,3 +141,6 @@ fn resolve(path: &Path) -> PathBuf {
     });
     resolved.unwrap_or(path).components().collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -31,6 +31,8 @@
 //! | `repeat:N { }` | runs the block N times |
 //! | `exec { PROGRAM ARG... }` | becomes that program |
 //! | `own:STDIO { PROGRAM ARG... }` | starts it on `pipe`s, `socket`s, `null` or `inherit`ed streams, which it holds and never uses; journals it as `child` |
+//! | `publish-port:N` | calls `publish_port`, and journals `published`, `unsupervised` or `unpublished` |
+//! | `publish:KEY:N` | calls `Registry::publish`, keeps the result, and journals `published` or `unpublished` |
 //! | `reap` | waits for all its children |
 
 mod journal;
@@ -122,6 +124,16 @@ impl Actor {
             "repeat" => (0..number()).for_each(|_| self.act(block)),
             "exec" => return Err(Command::new(&block[0]).args(&block[1..]).exec()),
             "own" => own(value, block)?,
+            "publish-port" => journal::write(match orphanless::publish_port(number() as u16) {
+                Ok(true) => "published",
+                Ok(false) => "unsupervised",
+                Err(_) => "unpublished",
+            }),
+            "publish" => {
+                let (key, port) = value.split_once(':').expect("a key and a port");
+                let kept = orphanless::Registry::new().publish(key, port.parse().expect("a port"));
+                journal::write(kept.map(std::mem::forget).map_or("unpublished", |()| "published"));
+            }
             "reap" => while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {},
             _ => return Err(io::Error::other("no such step")),
         }

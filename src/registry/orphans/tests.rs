@@ -1,0 +1,31 @@
+use super::*;
+
+fn process(pid: Pid, parent: Pid, session: Pid) -> Process {
+    Process { pid, parent, session, ..Process::default() }
+}
+
+#[test]
+fn an_orphan_has_a_parent_that_adopts_or_a_session_from_another() {
+    let shell = process(10, 1, 10);
+    let systemd = Process { name: b"systemd".into(), ..shell.clone() };
+    for (child, parent, adopter, expected) in [
+        (process(20, 10, 10), Some(&shell), None, false),
+        (process(20, 10, 10), Some(&shell), Some(5), false),
+        (process(20, 10, 20), Some(&shell), None, false),
+        (process(20, 10, 10), Some(&shell), Some(10), true),
+        (process(20, 10, 10), Some(&systemd), None, true),
+        (process(20, 10, 15), Some(&shell), None, true),
+        (process(20, 1, 20), Some(&process(1, 0, 1)), None, true),
+        // The table does not show the parent.
+        (process(20, 1, 20), None, None, true),
+        (process(20, 10, 20), None, None, false),
+    ] {
+        assert_eq!(is_orphan(&child, parent, adopter), expected, "{child:?} below {parent:?}");
+    }
+}
+
+#[test]
+fn our_adopter_is_in_our_own_line() {
+    let line = lineage::line_of(&table::snapshot().expect("a table"), process::own_pid());
+    assert!(line.contains(&own_adopter().expect("an adopter")));
+}

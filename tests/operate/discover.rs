@@ -1,0 +1,138 @@
+//! `discover`, and sidecars that publish their own port.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use orphanless::Error;
+use serde_json::json;
+
+use crate::desk::{Said, cell, json};
+use crate::support::{ENDLESS, PATIENCE, Scene, Started, within};
+
+#[test]
+fn discover_gives_the_ready_run_of_this_key_and_project() {
+    let scene = Scene::new();
+    let _others = ["--key other", "--key web --project other"].map(|o| scene.serving(o, "up hang"));
+    scene.cli("discover web").assert_failure(1, &["--project", "/other\""]);
+    scene.cli("discover none").assert_failure(1, &["\"none\"", "`orphanless list`"]);
+
+    let run = scene.serving("--key web --cwd /", "up hang");
+    std::os::unix::fs::symlink(".", scene.path("same")).expect("a link");
+    for words in ["discover web", "discover web --project same/", "discover web --project ./."] {
+        let found = scene.ask(words);
+        assert_eq!((&found["id"], &found["port"]), (&json!(run.id), &json!(4096)), "{words}");
+    }
+    let table = scene.cli("discover web").success();
+    assert_eq!(["PORT", "URL"].map(|at| cell(&table, 1, at)), ["4096", "http://127.0.0.1:4096/"]);
+    let found = scene.registry().discover("web", Duration::MAX).expect("a look");
+    assert_eq!(found.map(|found| found.id), Some(run.id));
+}
+
+#[test]
+fn discover_waits_for_readiness() {
+    let scene = Scene::new();
+    let words = format!("discover web --json --wait {ENDLESS}");
+    let mut waiting = Started(scene.binary(&words).spawn().expect("a start"));
+    let mut run = scene.live("--key web --ready-line on", "up eof out:on=[::1]:81 close:1 hang");
+    let began = Instant::now();
+    scene.cli("discover web --wait 100ms").assert_failure(1, &["is not ready"]);
+    assert!(began.elapsed() >= Duration::from_millis(100));
+
+    run.guard.stdin = None;
+    assert_eq!(json(Said::from(waiting.finish()).success().as_bytes())["port"], 81);
+}
+
+#[test]
+fn a_run_that_is_ending_is_not_discovered() {
+    for ending in ["close", "takeover", "exit"] {
+        let scene = Scene::new();
+        scene.write_script("hook", "name:hook up hang");
+        let options = format!("--key web --term-grace {ENDLESS} --on-stop ./hook");
+        let mut run = scene.serving(&options, "note:SIGTERM up eof");
+        scene.ask("discover web");
+        match ending {
+            "close" => run.guard.process().signal(Signal::SIGTERM),
+            "takeover" => run.supervisor.signal(Signal::SIGKILL),
+            _ => run.guard.stdin = None,
+        }
+        if ending == "exit" {
+            scene.saw("hook", "up");
+        } else {
+            run.event("stopping");
+        }
+        assert_eq!(scene.cli("discover web").code, Some(1), "after {ending}");
+        assert_eq!(scene.column("list", "port"), [4096], "after {ending}");
+    }
+}
+
+#[test]
+fn a_run_whose_supervisors_are_dead_is_not_discovered() {
+    let scene = Scene::new();
+    let mut run = scene.serving("--key web", "up hang");
+    run.kill_both();
+    assert!(run.record().exists());
+    assert_eq!(scene.cli("discover web").code, Some(1));
+}
+
+#[test]
+fn a_supervised_sidecar_publishes_through_its_supervisor() {
+    for step in ["publish-port:7001", "publish:web:7001"] {
+        let scene = Scene::new();
+        let mut command = scene.embedded(&scene.standin(&format!("{step} hang")));
+        command.key("web").env("ORPHANLESS_STATE_DIR", scene.path("state"));
+        let mut child = command.spawn().expect("a child");
+        let ready = child.wait_ready_timeout(PATIENCE).expect("readiness").expect("in time");
+        assert_eq!((ready.port, ready.url), (Some(7001), None));
+        scene.saw("root", "published");
+        assert_eq!(scene.ask("discover web")["port"], 7001);
+        assert_eq!(scene.column("list", "id"), [child.run_id()]);
+    }
+}
+
+#[test]
+fn a_second_port_replaces_the_first() {
+    let scene = Scene::new();
+    let _run = scene.live("--key web", "publish-port:1 publish-port:2 up hang");
+    assert_eq!(scene.all("root", "published").len(), 2);
+    assert_eq!(scene.ask("discover web")["port"], 2);
+}
+
+#[test]
+fn publish_port_says_when_nobody_has_heard() {
+    let scene = Scene::new();
+    scene.run(&scene.standin("publish-port:1"));
+    scene.saw("root", "unsupervised");
+    scene.run(&scene.supervised("--no-register", &scene.standin("publish-port:1")));
+    scene.saw("root", "unpublished");
+}
+
+#[test]
+fn a_published_port_holds_its_key_until_it_is_dropped() {
+    let scene = Scene::new();
+    let published = scene.registry().publish("web", 7002).expect("a free key");
+    let found = scene.ask("discover web");
+    assert_eq!((&found["port"], &found["root_pid"]), (&json!(7002), &json!(std::process::id())));
+    let registry = scene.registry();
+    let second = within("a refusal", move || registry.publish("web", 1));
+    assert!(matches!(second, Err(Error::KeyHeld { .. })), "{second:?}");
+    scene.cli("--key web -- true").assert_failure(125, &["is held"]);
+    assert!(matches!(scene.registry().publish("", 1), Err(Error::InvalidOption { .. })));
+
+    drop(published);
+    assert!(scene.state_files().is_empty());
+    scene.cli("--key web -- true").success();
+}
+
+#[test]
+fn a_sidecar_without_a_supervisor_is_listed_and_stopped() {
+    let scene = Scene::new();
+    let mut sidecar = scene.start(&scene.standin("publish:web:7003 hang"));
+    scene.saw("root", "published");
+    assert_eq!(scene.column("list", "tree_size"), [1]);
+
+    let rows = scene.ask("stop --all");
+    assert_eq!((&rows[0]["root"], &rows[0]["error"]), (&json!("exited"), &json!(null)));
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&sidecar.wait()), Some(libc::SIGTERM));
+    assert_eq!(scene.ask("list"), json!([]));
+    scene.cli("--key web -- true").success();
+}

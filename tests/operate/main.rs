@@ -1,0 +1,20 @@
+//! The registry and the options around it, through the binary and through the library.
+
+#![cfg(feature = "cli")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_state;
+mod desk;
+mod discover;
+mod format;
+mod hook;
+mod keys;
+mod list;
+mod privileged;
+mod ready;
+mod reclaim;
+mod spare;
+mod stop;
+mod sweep;

@@ -1,0 +1,123 @@
+//! `stop`.
+
+use std::os::unix::process::ExitStatusExt;
+
+use orphanless::{Cause, Verdict};
+use serde_json::json;
+
+use crate::desk::{Said, WITH_ESCAPEE, cell, json};
+use crate::support::{ENDLESS, Scene, Started, assert_tree_gone, within};
+
+#[test]
+fn stop_takes_an_id_a_label_or_all_across_projects() {
+    let scene = Scene::new();
+    let options = ["", "--label ci", "--label ci --project other", "--label cie"];
+    let [mut first, second, third, last] = options.map(|options| scene.live(options, "up hang"));
+
+    let mut rows = scene.ask(&format!("stop {}", first.id));
+    let mut finished = first.event("finished");
+    let fields = finished.as_object_mut().expect("an object");
+    fields.retain(|name, _| !["v", "event", "elapsed_ms"].contains(&name.as_str()));
+    fields.extend([("id".into(), json!(first.id)), ("label".into(), json!(null))]);
+    assert_eq!((&finished["cause"], &finished["signal"]), (&json!("close"), &json!("SIGTERM")));
+    assert_eq!(rows.take(), json!([finished]));
+    assert_eq!(first.guard.wait().signal(), Some(libc::SIGTERM));
+
+    assert_eq!(scene.column("stop --label ci", "id"), [&*second.id, &*third.id]);
+    assert!(!second.root.is_alive() && !third.root.is_alive() && last.root.is_alive());
+
+    let table = scene.cli("stop --all").success();
+    let row = ["ID", "LABEL", "ROOT", "FORCED"].map(|title| cell(&table, 1, title));
+    assert_eq!(row, [&last.id, "cie", "exited", "no"]);
+    assert_tree_gone(cell(&table, 1, "TREE"));
+    assert_eq!(scene.running(), []);
+}
+
+#[test]
+fn what_names_no_run_stops_nothing() {
+    let scene = Scene::new();
+    let run = scene.live("--label ci", "note-all up hang");
+    scene.cli(&format!("stop {}", &run.id[..5])).assert_failure(1, &["no run has the id"]);
+    let said = scene.cli("stop --label c --json");
+    said.assert_failure(1, &["no run has the label \"c\""]);
+    assert_eq!(said.stdout, "[]\n");
+    scene.cli("stop").assert_failure(125, &["--all"]);
+    scene.cli("stop --all --label ci").assert_failure(125, &["--all"]);
+    scene.assert_untouched(run.root);
+}
+
+#[test]
+fn a_session_gets_its_own_close() {
+    let scene = Scene::new();
+    let _run = scene.live(&format!("--lifetime session --stdin-grace {ENDLESS}"), "up eof exit:3");
+    let run = scene.registry().list().expect("a list").remove(0);
+    let report = within("the stop", move || run.stop()).expect("a report");
+    assert_eq!((report.cause, report.root), (Cause::Close, Verdict::Exited));
+    assert_eq!(report.status.and_then(|status| status.code()), Some(3));
+}
+
+#[test]
+fn runs_are_stopped_side_by_side() {
+    // Each hook ends only once the other has begun.
+    for flag in ["", "--now"] {
+        let scene = Scene::new();
+        let _runs = [("a", "b"), ("b", "a")].map(|(own, other)| {
+            let hook = format!("touch {own}; until [ -e {other} ]; do sleep 0.01; done");
+            scene
+                .embedded(&scene.standin("hang"))
+                .on_stop(format!("cd {:?}; {hook}", scene.folder()))
+                .spawn()
+                .expect("a child")
+        });
+        assert_eq!(
+            scene.column(&format!("stop --all {flag}"), "error"),
+            [json!(null), json!(null)]
+        );
+        assert!(scene.path("a").exists() && scene.path("b").exists());
+    }
+}
+
+#[test]
+fn now_skips_the_graces_also_of_a_stop_that_is_under_way() {
+    let scene = Scene::new();
+    let _run = scene.live(&format!("--term-grace {ENDLESS}"), WITH_ESCAPEE);
+    let mut polite = Started(scene.binary("stop --all --json").spawn().expect("a start"));
+    scene.saw("helper", "SIGTERM");
+
+    let rows = scene.ask("stop --all --now");
+    assert_eq!(rows[0]["forced"], true);
+    assert_eq!(json(Said::from(polite.finish()).success().as_bytes()), rows);
+    assert_eq!(scene.running(), []);
+}
+
+#[test]
+fn a_stopped_supervisor_is_woken_for_its_polite_close() {
+    let scene = Scene::new();
+    let options = format!("--term-grace {ENDLESS} --on-stop >hooked");
+    let mut run = scene.live(&options, "note:SIGTERM up await:SIGTERM exit:7");
+    run.guard.process().freeze();
+    run.supervisor.freeze();
+    assert_eq!(scene.column("list", "state"), ["running"]);
+
+    assert_eq!(scene.column("stop --all", "code"), [7]);
+    assert_eq!(run.guard.wait().code(), Some(7));
+    assert!(scene.path("hooked").exists());
+}
+
+#[test]
+fn progress_shows_at_a_terminal_and_nowhere_else() {
+    let scene = Scene::new();
+    let run = scene.live(&format!("--term-grace {ENDLESS}"), WITH_ESCAPEE);
+    let mut quiet = Started(scene.binary("stop --all").spawn().expect("a start"));
+    scene.saw("helper", "SIGTERM");
+
+    let terminal = nix::pty::openpty(None, None).expect("a terminal");
+    let _watched =
+        Started(scene.binary("stop --all").stderr(terminal.slave).spawn().expect("a start"));
+    let screen = std::io::BufReader::new(std::fs::File::from(terminal.master));
+    let line = within("a line", || std::io::BufRead::lines(screen).next()).expect("a line");
+    assert_eq!(line.expect("text"), format!("orphanless: stopping {}: sigterm", run.id));
+
+    scene.ask("stop --all --now");
+    assert_eq!(Said::from(quiet.finish()).stderr, "");
+}
