@@ -158,6 +158,9 @@ impl<'a> Guard<'a> {
                 }
             }
             Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => self.link = None,
+            Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
+                std::thread::sleep(super::run::PAUSE_AFTER_FAILURE)
+            }
             Some(Err(_)) | None => {}
         }
     }

@@ -290,6 +290,10 @@ impl Run {
             self.mishaps.truncated = true;
             self.feed(Input::Terminate(Cause::OutputLimit));
         }
+        if let Some(failure) = self.streams.take_input_failure() {
+            self.report.add_error(&failure);
+            self.mishaps.failed = true;
+        }
         self.follow_hang_ups();
         if self.streams.is_loaded() {
             self.arm_in(Timer::Shrink, SHRINK_AFTER);
@@ -362,7 +366,11 @@ impl Run {
             Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => {
                 self.on_guard_lost()
             }
-            Some(Err(error)) => self.due.guard = error.kind() != io::ErrorKind::WouldBlock,
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Some(Err(_)) => {
+                std::thread::sleep(PAUSE_AFTER_FAILURE);
+                self.due.guard = true;
+            }
             None => {}
         }
     }

@@ -24,6 +24,9 @@ pub(super) struct Streams {
     /// The stdin of a session that is handed over, which only its hang-up is wanted of.
     watched_input: Option<Endpoint>,
     input_hung_up: bool,
+    /// Why input was lost that the provider would have taken, until that has been reported.
+    input_failure: Option<String>,
+    input_has_failed: bool,
     outputs: [Option<Relay>; 2],
     /// Whether stdout's relay carries stderr too.
     merged: bool,
@@ -144,9 +147,18 @@ impl Streams {
     pub fn pump(&mut self, registry: &Registry) {
         if let Some(input) = self.input.as_mut().filter(|input| input.is_runnable()) {
             input.pump(registry, None);
-            // The provider has closed its stdin. The owner's close must still be seen.
-            if input.breakage().is_some() {
-                input.discard(registry);
+            match input.breakage() {
+                None => {}
+                // With nothing left to write to, it is the reading that fails.
+                Some(_) if self.input_has_failed => input.close(registry),
+                Some(error) => {
+                    let provider_has_closed_it = error.kind() == io::ErrorKind::BrokenPipe;
+                    self.input_has_failed = !provider_has_closed_it;
+                    self.input_failure = (!provider_has_closed_it)
+                        .then(|| format!("stdin cannot be relayed: {error}"));
+                    // The owner's close must still be seen.
+                    input.discard(registry);
+                }
             }
             self.input_hung_up |= input.has_ended();
         }
@@ -160,6 +172,10 @@ impl Streams {
                 self.inspector.end_line(output);
             }
         }
+    }
+
+    pub fn take_input_failure(&mut self) -> Option<String> {
+        self.input_failure.take()
     }
 
     pub fn has_broken_output(&self) -> bool {

@@ -154,6 +154,18 @@ impl Catcher {
         SENDER.load(Ordering::Relaxed)
     }
 
+    /// Runs the handler for one signal that waits, by calls that cannot fail.
+    fn take_pending(&self) {
+        // SAFETY: all zeroes is a valid `sigset_t`, and the calls get pointers to valid ones.
+        unsafe {
+            let mut pending = std::mem::zeroed();
+            libc::sigpending(&mut pending);
+            if self.caught.numbers().any(|number| libc::sigismember(&pending, number) == 1) {
+                libc::sigsuspend(&mask_all_but(self.caught));
+            }
+        }
+    }
+
     /// Sleeps until a signal comes, or `fd` is readable.
     pub fn wait(&self, fd: Option<BorrowedFd>) -> io::Result<Option<Caught>> {
         let fd = fd.map(|fd| fd.as_raw_fd()).filter(|&fd| (fd as usize) < libc::FD_SETSIZE);
@@ -173,6 +185,9 @@ impl Catcher {
                 &mask_all_but(self.caught),
             )
         });
+        if woken.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::Interrupted) {
+            self.take_pending();
+        }
         match (CAUGHT.swap(0, Ordering::Relaxed), woken) {
             (0, Err(error)) if error.kind() != io::ErrorKind::Interrupted => Err(error),
             (0, _) => Ok(None),

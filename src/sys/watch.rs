@@ -50,8 +50,10 @@ impl ExitWatch {
     pub fn has_exited(&self) -> bool {
         match &self.means {
             Means::Descriptor(handle) => {
+                // An exit is announced only once, so a call that fails must not hide it.
                 let ready = || fd::is_ready(handle.as_fd(), Want::Read);
-                ready().or_else(|_| ready()).unwrap_or(false)
+                let is_gone = |_| table::is_gone(Identity::unverified(self.pid));
+                ready().or_else(|_| ready()).unwrap_or_else(is_gone)
             }
             // Once it is gone the news stays unread, so that the descriptor stays readable.
             Means::Events { identity, .. } if table::is_gone(*identity) => true,

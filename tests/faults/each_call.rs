@@ -65,7 +65,8 @@ fn all_faults(scenario: Scenario) -> Vec<Fault> {
         for nth in (1..=count).filter(|nth| *nth <= 16 || nth % 5 == 0 || *nth == count) {
             for failure in failures(name) {
                 let once = Fault { call: Call { role, name, nth }, failure, lasts: false };
-                let can_last = !matches!(failure, Failure::Error(EINTR | ESRCH));
+                // A supervisor that never again hears its guard cannot know that it is to stop.
+                let can_last = !matches!(failure, Failure::Error(EINTR | ESRCH)) && name != "recv";
                 faults.push(once);
                 faults.extend(can_last.then_some(Fault { lasts: true, ..once }));
             }
