@@ -52,10 +52,14 @@ pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
     let kind = match status.st_mode & libc::S_IFMT {
         libc::S_IFIFO => Kind::Pipe,
         libc::S_IFSOCK if is_stream(fd) => Kind::Socket,
-        libc::S_IFCHR if fd.is_terminal() => Kind::Terminal,
+        libc::S_IFCHR if fd.is_terminal() && os::can_wait_on_terminal(status.st_rdev) => {
+            Kind::Terminal
+        }
         _ => Kind::Other,
     };
-    Ok(Target { kind, inode: (status.st_dev, status.st_ino) })
+    // On macOS every network socket has the inode 0, and they are not all the same one.
+    let inode = if status.st_ino == 0 { !(fd.as_raw_fd() as libc::ino_t) } else { status.st_ino };
+    Ok(Target { kind, inode: (status.st_dev, inode) })
 }
 
 /// A relay would lose the boundaries of datagrams, and a listening socket carries no bytes.
@@ -90,7 +94,7 @@ pub(crate) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 pub(crate) fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
-    let (one, other) = UnixStream::pair()?;
+    let (one, other) = os::socket_pair()?;
     Ok((above_standard(one.into())?.into(), above_standard(other.into())?.into()))
 }
 

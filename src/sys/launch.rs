@@ -14,7 +14,7 @@ use nix::sys::signal::SigSet;
 
 use super::backend::{self, Backstop};
 use super::signal::{self, SignalSet};
-use super::{fd, process, uninterrupted};
+use super::{fd, os, process, uninterrupted};
 use crate::model::identity::Pid;
 
 const SHELL: &CStr = c"/bin/sh";
@@ -232,7 +232,7 @@ pub(crate) fn start_guard(
     )?;
     let mut tries = 0;
     loop {
-        match posix_spawn(path, &actions, &attributes, args, env) {
+        match os::with_descriptors_settled(|| posix_spawn(path, &actions, &attributes, args, env)) {
             Err(Errno::ETXTBSY) if tries < BUSY_TRIES => tries += 1,
             result => return Ok(result?.as_raw()),
         }

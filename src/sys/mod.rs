@@ -25,11 +25,12 @@
 //!
 //! | item | purpose |
 //! |---|---|
-//! | `pids`, `inspect`, `realm`, `start_now` | the process table, and where its pids have their meaning |
+//! | `pids`, `processes`, `inspect`, `realm`, `start_now` | the process table, and where its pids have their meaning |
 //! | `is_dying` | whether a process has begun to exit |
 //! | `user_of`, `arguments`, `environment`, `executable`, `working_folder`, `started_at` | details of one process |
 //! | `ProcessEvents` | a descriptor that is readable when a watched process may have forked or exited |
-//! | `pipe`, `reopen`, `OPEN_DESCRIPTORS`, `SEND_FLAGS`, `watch_hang_up` | descriptors |
+//! | `pipe`, `socket_pair`, `reopen`, `with_descriptors_settled`, `OPEN_DESCRIPTORS` | making descriptors |
+//! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_terminal` | using them without blocking |
 //! | `listen`, `connect`, `stop_listening`, `peer_user` | the control socket |
 //! | `own_executable`, `is_in_executable`, `is_main_thread`, `is_privileged`, `set_name`, `forbid_core_dump` | this process |
 //! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `sent_by_terminal` | signals and waiting |
@@ -46,6 +47,10 @@ pub(crate) mod backend;
 #[cfg_attr(target_os = "linux", path = "os/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "os/macos.rs")]
 pub(crate) mod os;
+
+#[cfg(any(target_os = "macos", test))]
+#[path = "os/xnu.rs"]
+mod xnu;
 
 pub(crate) mod endpoint;
 pub(crate) mod fd;

@@ -34,11 +34,16 @@ impl Process {
 
 /// Every process that we can see. One that exists but is hidden from us is left out.
 pub(crate) fn snapshot() -> io::Result<Vec<Process>> {
+    os::processes()
+}
+
+/// Those of `pids` that exist and are not hidden from us.
+pub(crate) fn rows(pids: Vec<Pid>) -> io::Result<Vec<Process>> {
     let visible = |pid| match os::inspect(pid) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
         answer => answer.transpose(),
     };
-    os::pids()?.into_iter().filter_map(visible).collect()
+    pids.into_iter().filter_map(visible).collect()
 }
 
 /// The identity of a process that is known to hold its pid, such as ourselves or our child.

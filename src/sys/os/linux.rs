@@ -23,6 +23,7 @@ pub(crate) use procfs::{
 
 use super::check;
 use super::fd::Want;
+use super::table::{self, Process};
 use super::watch::ProcessNews;
 use crate::model::identity::Pid;
 
@@ -33,12 +34,29 @@ pub(super) const OPEN_DESCRIPTORS: &str = "/proc/self/fd";
 pub(super) const SEND_FLAGS: MsgFlags = MsgFlags::MSG_DONTWAIT.union(MsgFlags::MSG_NOSIGNAL);
 pub(super) const POLL_PEER_DONE: libc::c_short = libc::POLLRDHUP;
 
+pub(crate) fn processes() -> io::Result<Vec<Process>> {
+    table::rows(pids()?)
+}
+
 pub(super) fn sent_by_terminal(info: &libc::siginfo_t) -> bool {
     info.si_code == libc::SI_KERNEL
 }
 
 pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(nix::unistd::pipe2(nix::fcntl::OFlag::O_CLOEXEC)?)
+}
+
+pub(super) fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
+    UnixStream::pair()
+}
+
+/// Every descriptor is closed on exec from its first moment, so there is nothing to wait for.
+pub(super) fn with_descriptors_settled<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+pub(super) fn can_wait_on_terminal(_: libc::dev_t) -> bool {
+    true
 }
 
 /// A non-blocking descriptor for the same pipe or terminal, with flags of its own.

@@ -1,0 +1,135 @@
+//! What the answers of the macOS kernel mean. There is no system call here, so that the tests run
+//! on Linux too.
+
+use std::io;
+
+use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+
+use super::table::Process;
+use crate::model::identity::Pid;
+
+/// Of a `struct kinfo_proc` of `<sys/sysctl.h>`, which the `libc` crate lacks.
+pub(super) const ENTRY_SIZE: usize = 648;
+
+/// Where its fields are, on both 64-bit processors.
+mod at {
+    pub const START_SECONDS: usize = 0;
+    pub const START_MICROSECONDS: usize = 8;
+    pub const P_FLAG: usize = 32;
+    pub const P_STAT: usize = 36;
+    pub const P_PID: usize = 40;
+    pub const P_COMM: usize = 243;
+    pub const CR_UID: usize = 420;
+    pub const E_PPID: usize = 560;
+    pub const E_PGID: usize = 564;
+    pub const E_TPGID: usize = 576;
+}
+
+const SIDL: u8 = 1;
+const SSTOP: u8 = 4;
+const SZOMB: u8 = 5;
+const P_CONTROLT: i32 = 0x2;
+const P_WEXIT: i32 = 0x2000;
+
+/// One entry of the process table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Entry {
+    pub pid: Pid,
+    pub user: u32,
+    pub is_exiting: bool,
+    /// Whether its process group has its controlling terminal.
+    pub is_in_foreground: bool,
+    start: u64,
+    parent: Pid,
+    state: u8,
+    name: [u8; 16],
+}
+
+impl Entry {
+    pub fn parse(bytes: &[u8; ENTRY_SIZE]) -> Entry {
+        fn field<const N: usize>(bytes: &[u8; ENTRY_SIZE], at: usize) -> [u8; N] {
+            std::array::from_fn(|index| bytes[at + index])
+        }
+        let int = |at| i32::from_ne_bytes(field(bytes, at));
+        let seconds = u64::from_ne_bytes(field(bytes, at::START_SECONDS));
+        let (flags, state) = (int(at::P_FLAG), bytes[at::P_STAT]);
+        Entry {
+            pid: int(at::P_PID),
+            user: int(at::CR_UID) as u32,
+            is_exiting: flags & P_WEXIT != 0 || state == SZOMB,
+            is_in_foreground: flags & P_CONTROLT != 0 && int(at::E_PGID) == int(at::E_TPGID),
+            start: seconds.wrapping_mul(1_000_000).wrapping_add(int(at::START_MICROSECONDS) as u64),
+            parent: int(at::E_PPID),
+            state,
+            name: field(bytes, at::P_COMM),
+        }
+    }
+
+    /// `session` is what `getsid` has said since.
+    ///
+    /// kqueue announces an exit before the table shows a zombie, and nothing announces that. But
+    /// by then `getsid` no longer finds the process, which will run no more code.
+    pub fn to_process(self, session: io::Result<Pid>) -> Process {
+        let is_unknown = |error: &io::Error| error.raw_os_error() == Some(libc::ESRCH);
+        let exited =
+            self.state == SZOMB || (self.state != SIDL && session.as_ref().is_err_and(is_unknown));
+        Process {
+            pid: self.pid,
+            start: self.start,
+            parent: self.parent,
+            // Alone in a session, it is neither taken into a tree nor cleared of suspicion.
+            session: session.unwrap_or(self.pid),
+            name: before_nul(&self.name).to_vec(),
+            threads: 1,
+            exited,
+            stopped: self.state == SSTOP,
+            resident_bytes: 0,
+        }
+    }
+}
+
+/// The answer to `KERN_PROC_ALL`, without the kernel itself, whose pid is 0.
+pub(super) fn parse_table(table: &[u8]) -> Option<Vec<Entry>> {
+    let entries = table.chunks(ENTRY_SIZE).map(|bytes| Some(Entry::parse(bytes.try_into().ok()?)));
+    entries.filter(|entry| entry.is_none_or(|entry| entry.pid > 0)).collect()
+}
+
+pub(super) fn before_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// The answer to `KERN_PROCARGS2`.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Strings {
+    pub arguments: Vec<Vec<u8>>,
+    /// It ends with a few variables that the kernel gives to the loader.
+    pub environment: Vec<Vec<u8>>,
+}
+
+impl Strings {
+    /// The count of arguments; the executable's path, padded with NULs; the arguments; the
+    /// environment. The process may have written anything over the last two.
+    pub fn parse(area: &[u8]) -> Option<Strings> {
+        let (count, area) = area.split_first_chunk()?;
+        let count = usize::try_from(i32::from_ne_bytes(*count)).ok()?;
+        let strings = area.strip_suffix(&[0]).unwrap_or(area).split(|&byte| byte == 0);
+        let mut strings = strings.skip(1).skip_while(|text| text.is_empty()).map(<[u8]>::to_vec);
+        let arguments = strings.by_ref().take(count).collect();
+        Some(Strings { arguments, environment: strings.filter(|text| !text.is_empty()).collect() })
+    }
+}
+
+/// A terminal's signal looks like one from `kill`, sent by whichever process was running: for a
+/// key or a new size the terminal emulator, which is outside the session that it serves.
+pub(super) fn is_from_terminal(number: i32, in_foreground: bool, from_own_session: bool) -> bool {
+    match number {
+        SIGINT | SIGQUIT | SIGTSTP | SIGWINCH => in_foreground && !from_own_session,
+        // A process of the job has used the terminal from the background.
+        SIGTTIN | SIGTTOU => !in_foreground && from_own_session,
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+#[path = "xnu/tests.rs"]
+mod tests;
