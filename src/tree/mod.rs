@@ -3,9 +3,11 @@
 //! There are two ways to know a tree. A subreaper has it all below itself and [walks](walk) it.
 //! Anyone else [tracks](tracked) it through snapshots of the process table.
 
+mod doubt;
 pub(crate) mod force;
 pub(crate) mod lineage;
 mod own;
+mod sessions;
 pub(crate) mod spare;
 pub(crate) mod tracked;
 mod walk;

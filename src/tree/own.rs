@@ -14,7 +14,6 @@ use super::{RollCall, walk};
 use crate::model::error::errno_of;
 use crate::model::identity::{Identity, Pid};
 use crate::model::report::{Leftovers, Report, Verdict};
-use crate::sys::os::ProcessEvents;
 use crate::sys::process::{self, Waited};
 use crate::sys::table::{self, Process};
 
@@ -59,6 +58,8 @@ pub(crate) struct Tree {
     asked: HashMap<Pid, u64>,
     /// The children that have had SIGKILL and are not reaped yet.
     killed: HashSet<Pid>,
+    /// The members of a tracked tree that have had SIGSTOP.
+    frozen: HashSet<Identity>,
     refusals: HashMap<Pid, i32>,
     leftovers: Vec<Process>,
 }
@@ -72,6 +73,7 @@ impl Tree {
             childless: false,
             asked: HashMap::new(),
             killed: HashSet::new(),
+            frozen: HashSet::new(),
             refusals: HashMap::new(),
             leftovers: Vec::new(),
         }
@@ -87,7 +89,7 @@ impl Tree {
 
     /// Whether an exit can go unannounced, so that only looking finds it.
     pub fn needs_looking_at(&self) -> bool {
-        self.is_tracked() && !ProcessEvents::ARE_EXACT
+        self.tracker.as_ref().is_some_and(Tracker::needs_looking_at)
     }
 
     pub fn events(&self) -> Option<BorrowedFd<'_>> {
@@ -212,14 +214,31 @@ impl Tree {
         match self.root {
             _ if self.childless && !tracked => true,
             Root::Child(_) | Root::Elsewhere(_) => false,
-            // A snapshot is not taken in one instant, and can miss a process that is forking.
-            _ if tracked => {
-                (0..2).all(|_| self.roll_call().is_ok_and(|roll| roll.members.is_empty()))
-            }
+            _ if tracked => self.tracked_tree_is_gone(),
             _ if self.exempt.is_empty() => false,
             _ => self
                 .roll_call()
                 .is_ok_and(|roll| roll.members.is_empty() && roll.zombies.is_empty()),
+        }
+    }
+
+    /// A process that forks and exits without pause is too quick for a snapshot. If it is in the
+    /// root's group, it can be held still for a second one.
+    fn tracked_tree_is_gone(&mut self) -> bool {
+        let is_empty = |tree: &mut Tree| tree.roll_call().is_ok_and(|roll| roll.members.is_empty());
+        if !is_empty(self) {
+            return false;
+        }
+        self.signal_tracked_group(SIGSTOP);
+        let is_gone = is_empty(self);
+        self.signal_tracked_group(if is_gone { SIGKILL } else { SIGCONT });
+        is_gone
+    }
+
+    /// A spared process may be in the group.
+    fn signal_tracked_group(&mut self, number: i32) {
+        if let Some(tracker) = self.tracker.as_mut().filter(|_| self.exempt.is_empty()) {
+            tracker.signal_group(number);
         }
     }
 
@@ -294,6 +313,7 @@ impl Tree {
             Ok(roll) => drop(self.signal(&roll, roll.members.iter().collect(), &[SIGKILL])),
             Err(_) => self.signal_root(SIGKILL, self.exempt.is_empty()),
         }
+        self.signal_tracked_group(SIGKILL);
     }
 
     fn kill_children(&mut self) -> io::Result<()> {
@@ -310,15 +330,19 @@ impl Tree {
     /// Stops every member, and looks again until there is no new one. Killing a parent first
     /// would cut the only link to a child that it had just forked.
     fn freeze(&mut self) {
-        let mut frozen = HashSet::new();
+        self.signal_tracked_group(SIGSTOP);
+        let mut stopping = HashSet::new();
         for _ in 0..FREEZE_ROUNDS {
             let Ok(roll) = self.roll_call() else { return };
+            // One that has had the signal and still runs may be in the middle of a fork.
+            let is_done = |member: &Process| member.stopped || !stopping.contains(&member.pid);
+            let all_stopped = roll.members.iter().all(is_done);
             let fresh: Vec<_> =
-                roll.members.iter().filter(|p| frozen.insert(p.identity())).collect();
-            if fresh.is_empty() {
+                roll.members.iter().filter(|p| self.frozen.insert(p.identity())).collect();
+            if fresh.is_empty() && all_stopped {
                 return;
             }
-            self.signal(&roll, fresh, &[SIGSTOP]);
+            stopping.extend(self.signal(&roll, fresh, &[SIGSTOP]).iter().map(|member| member.pid));
         }
     }
 

@@ -41,6 +41,11 @@ impl Exemptions {
         self.settled.insert(process);
     }
 
+    /// Whether its name would spare it, were it a member.
+    pub fn would_cover(&self, process: &Process) -> bool {
+        has_marked_name(process, &self.marks)
+    }
+
     pub fn covers(&mut self, process: &Process, parent_is_spared: bool) -> bool {
         let spared = parent_is_spared
             || self.settled.contains(&process.identity())

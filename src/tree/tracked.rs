@@ -1,35 +1,48 @@
 //! Follows a tree through snapshots of the process table, where nobody inherits its orphans.
 //!
-//! A process is a member if it was one before, descends from one, is in the supervisor's session,
+//! A process is a member if it was one before, descends from one, is in a session of the tree's,
 //! or carries the run's id. A quick double fork that leaves the session and empties its
-//! environment shows none of these, so the tracker also says when one may have been missed.
+//! environment shows none of these, so the tracker also says when one [may have been missed](Doubt).
 
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 use super::RollCall;
+use super::doubt::Doubt;
 use super::lineage::{self, Mark};
+use super::sessions::Sessions;
 use super::spare::Exemptions;
 use crate::model::event::Cast;
 use crate::model::identity::{Identity, Pid};
-use crate::sys::os::ProcessEvents;
+use crate::sys::os::{self, ProcessEvents};
 use crate::sys::process;
 use crate::sys::table::{self, Process};
+
+/// How often a look is repeated because the tree has changed under it.
+const LOOKS: usize = 4;
+/// How often the pids are listed again for those that were forked during a snapshot.
+const LISTINGS: usize = 16;
+/// How long one look waits for orphans that are in the middle of an exec to show their environment.
+const EXEC_PATIENCE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
     id: String,
     supervisors: [Identity; 2],
-    /// The supervisor's session, until it is seen empty and its number can be reused.
-    session: Option<Pid>,
-    job_session: Option<Pid>,
     known: HashSet<Identity>,
+    sessions: Sessions,
+    /// The root, for as long as the process group that bears its pid may have a member.
+    group: Option<Identity>,
     /// Those whose environment has been read and does not hold the id.
     unmarked: HashSet<Identity>,
-    /// Every member that started before this is known.
-    complete_until: u64,
+    /// Those whose exec has been waited for.
+    awaited: HashSet<Identity>,
+    doubt: Doubt,
     events: Option<ProcessEvents>,
+    /// Whether the system has refused to watch a member.
+    has_unwatched: bool,
     /// False only while it is certain that the root has never forked.
     may_have_forked: bool,
 }
@@ -39,29 +52,30 @@ impl Tracker {
         Tracker {
             id: cast.id.clone(),
             supervisors: [cast.guard, cast.supervisor],
-            session: (!table::is_gone(cast.supervisor)).then_some(cast.supervisor.pid),
-            job_session: cast.job_session,
             known: cast.root.into_iter().collect(),
+            sessions: Sessions::new(cast.supervisor),
+            group: cast.root.filter(|&root| matches!(table::find(root), Ok(Some(_)))),
             unmarked: HashSet::new(),
-            complete_until: cast.guard.start,
+            awaited: HashSet::new(),
+            doubt: Doubt::new(cast),
             events: None,
+            has_unwatched: false,
             may_have_forked: true,
         }
     }
 
     /// For a guard that has only just seen its supervisor go: the session is still the tree's.
     pub fn trusting_session(mut self) -> Tracker {
-        self.session = Some(self.supervisors[1].pid);
+        self.sessions.vouch_for_supervisors();
         self
     }
 
     /// Asks the system to say when a member forks or exits.
     pub fn with_events(mut self) -> io::Result<Tracker> {
-        let events = ProcessEvents::new()?;
-        for member in &self.known {
-            let _may_be_gone = events.watch_forks(member.pid);
+        self.events = Some(ProcessEvents::new()?);
+        for member in std::mem::take(&mut self.known) {
+            self.add(member);
         }
-        self.events = Some(events);
         Ok(self)
     }
 
@@ -69,89 +83,173 @@ impl Tracker {
         self.events.as_ref().map(AsFd::as_fd)
     }
 
+    /// Whether an exit can go unannounced, so that only looking finds it.
+    pub fn needs_looking_at(&self) -> bool {
+        !ProcessEvents::ARE_EXACT || self.events.is_none() || self.has_unwatched
+    }
+
     /// Adds a root that has not yet run any code of its own.
     pub fn add_root(&mut self, root: Pid) {
-        let is_first = self.known.is_empty();
-        let is_watched = self.add(table::identify(root));
-        self.may_have_forked = !(is_first && is_watched && ProcessEvents::ARE_EXACT);
+        let (root, is_first) = (table::identify(root), self.known.is_empty());
+        self.add(root);
+        self.group = Some(root);
+        self.may_have_forked = !is_first || self.needs_looking_at();
     }
 
     /// Adds what an earlier, complete look found at the time `at`.
     pub fn add_findings(&mut self, members: impl IntoIterator<Item = Identity>, at: u64) {
         self.known.extend(members);
-        self.complete_until = at;
+        self.doubt.complete_until = at;
     }
 
+    /// Returns whether it is new.
     fn add(&mut self, member: Identity) -> bool {
-        self.known.insert(member)
-            && self.events.as_ref().is_some_and(|events| events.watch_forks(member.pid).is_ok())
+        let is_new = self.known.insert(member);
+        if let Some(events) = self.events.as_ref().filter(|_| is_new) {
+            self.has_unwatched |= events.watch_forks(member.pid).is_err();
+        }
+        is_new
+    }
+
+    /// Signals the root's process group, in one step that no fork can slip through.
+    pub fn signal_group(&mut self, number: i32) {
+        // A pid is not given out again while a group bears it. So the group is the root's, unless
+        // it has emptied since the last look; and then whoever got the pid would be its leader.
+        self.group = self.group.filter(|&root| match os::inspect(root.pid) {
+            Ok(holder) => holder.is_none_or(|holder| holder.identity() == root),
+            Err(_) => !process::pid_is_taken(root.pid),
+        });
+        self.group.take_if(|root| {
+            let sent = process::signal_group_of_child(root.pid, number);
+            sent.is_err() && !process::pid_is_taken(root.pid)
+        });
     }
 
     pub fn roll_call(&mut self, exempt: &mut Exemptions) -> io::Result<RollCall> {
+        let mut looks = 1;
+        loop {
+            let (mut roll, change) = self.look(exempt)?;
+            if change == Change::None || looks == LOOKS {
+                roll.incomplete |= change == Change::Unseen && self.may_have_forked;
+                return Ok(roll);
+            }
+            looks += 1;
+        }
+    }
+
+    fn look(&mut self, exempt: &mut Exemptions) -> io::Result<(RollCall, Change)> {
+        // Before the snapshot, so that whatever that misses is news again.
         if let Some(events) = &self.events {
             self.may_have_forked |= events.take().forked;
         }
-        let table = table::snapshot()?;
-        let mut roll = RollCall::default();
-        let mut in_tree = HashSet::new();
+        self.signal_group(0);
+        let (table, is_whole) = whole_snapshot()?;
+        self.sessions.review(&table, &self.known);
+
+        let (mut roll, mut in_tree) = (RollCall::default(), HashSet::new());
+        let mut change = if is_whole { Change::None } else { Change::Unseen };
+        let (strays, patient_until) = (self.doubt.strays(&table), Instant::now() + EXEC_PATIENCE);
+        let own_pid = process::own_pid();
         lineage::descend(&table, |process, parent_is_spared: Option<&bool>| {
-            let is_member = parent_is_spared.is_some() || self.shows_membership(process);
-            if !is_member || self.supervisors.contains(&process.identity()) {
+            // Whoever stops a run from outside may have been started from inside it.
+            if self.supervisors.contains(&process.identity()) || process.pid == own_pid {
+                return None;
+            }
+            let is_member = parent_is_spared.is_some()
+                || self.known.contains(&process.identity())
+                || self.sessions.hold(process)
+                || self.carries_id(process, strays.contains(&process.pid).then_some(patient_until));
+            if !is_member {
                 return None;
             }
             let spared = exempt.covers(process, parent_is_spared == Some(&true));
             roll.add(process, spared);
-            self.add(process.identity());
             in_tree.insert(process.pid);
+            if !spared {
+                self.sessions.note_member(process);
+            }
+            if !process.exited && self.add(process.identity()) {
+                change = change.max(Change::NewMember);
+            }
             Some(spared)
         });
-        roll.incomplete = self.may_have_forked && self.has_suspect(&table, &in_tree);
+
+        let is_stray = |one: &&Process| strays.contains(&one.pid) && !in_tree.contains(&one.pid);
+        for stray in table.iter().filter(is_stray).filter(|_| self.may_have_forked) {
+            if table::is_gone(stray.identity()) {
+                change = Change::Unseen;
+            } else {
+                // Were one with a spared name ours, it would be outside the verdict all the same.
+                roll.incomplete |= !exempt.would_cover(stray);
+            }
+        }
 
         let present: HashSet<Identity> = table.iter().map(Process::identity).collect();
         // One that the table hides for now is still ours when it shows again.
         self.known.retain(|member| present.contains(member) || !table::is_gone(*member));
         roll.incomplete |= self.known.iter().any(|member| !present.contains(member));
         self.unmarked.retain(|process| present.contains(process));
-        if self.session != Some(process::own_pid()) {
-            self.session = self.session.filter(|&id| table.iter().any(|p| p.session == id));
-        }
-        Ok(roll)
+        self.awaited.retain(|process| present.contains(process));
+        Ok((roll, change))
     }
 
-    fn shows_membership(&mut self, process: &Process) -> bool {
-        let identity = process.identity();
-        if self.known.contains(&identity) || Some(process.session) == self.session {
-            return true;
-        }
-        if process.start < self.supervisors[0].start || self.unmarked.contains(&identity) {
+    /// During an exec a process shows neither arguments nor environment, and a root that starts
+    /// a daemon and exits is looked after at just that moment. That is waited out, `patient_until`.
+    fn carries_id(&mut self, process: &Process, patient_until: Option<Instant>) -> bool {
+        let (identity, pid) = (process.identity(), process.pid);
+        if process.exited
+            || process.start < self.supervisors[0].start
+            || self.unmarked.contains(&identity)
+        {
             return false;
         }
-        match lineage::mark_of(process.pid) {
+        let mut mark = lineage::mark_of(pid);
+        if let Some(until) = patient_until.filter(|_| mark == Mark::Unknown) {
+            let is_in_exec = || {
+                !os::arguments(pid).is_ok_and(|arguments| !arguments.is_empty())
+                    && os::user_of(pid).is_ok_and(|user| user == process::own_user())
+                    && !table::is_gone(identity)
+            };
+            let is_first_wait = self.awaited.insert(identity);
+            while is_first_wait && is_in_exec() && Instant::now() < until {
+                std::thread::sleep(Duration::from_micros(500));
+            }
+            mark = lineage::mark_of(pid);
+        }
+        match mark {
             // Read a moment after the snapshot, so it must still be the same process.
             Mark::Of(id) if id == self.id => matches!(table::find(identity), Ok(Some(_))),
-            Mark::Of(_) | Mark::Unmarked => !self.unmarked.insert(identity),
+            Mark::Of(_) | Mark::Unmarked => {
+                self.unmarked.insert(identity);
+                false
+            }
             Mark::Unknown => false,
         }
     }
+}
 
-    /// A descendant that was missed would be running now, be younger than the run, have been
-    /// adopted by one of our ancestors, and be in a session that the tree could have made. Where
-    /// no stranger fits all that, nothing was missed.
-    fn has_suspect(&self, table: &[Process], in_tree: &HashSet<Pid>) -> bool {
-        let adopters = lineage::line_of(table, process::own_pid());
-        let born = self.supervisors[0].start;
-        let older =
-            table.iter().filter(|process| process.start < born).map(|process| process.session);
-        // At a terminal the tree begins in the session of the job, and can stay there.
-        let older: HashSet<Pid> = older.filter(|&id| Some(id) != self.job_session).collect();
-        table.iter().any(|process| {
-            !process.exited
-                && process.start >= self.complete_until
-                && (process.parent == 1 || adopters.contains(&process.parent))
-                && !older.contains(&process.session)
-                && !in_tree.contains(&process.pid)
-                && !adopters.contains(&process.pid)
-                && !self.supervisors.contains(&process.identity())
-        })
+/// Why a look is worth repeating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    None,
+    /// It may have forked or exited before it was watched.
+    NewMember,
+    /// A process has come or gone that may be a member, and could not be examined.
+    Unseen,
+}
+
+/// A snapshot takes time, and misses a process that forks and exits in it. So the newcomers are
+/// added until there is none, and the second value says whether it came to that.
+fn whole_snapshot() -> io::Result<(Vec<Process>, bool)> {
+    let mut table = table::snapshot()?;
+    let mut listed: HashSet<Pid> = table.iter().map(|process| process.pid).collect();
+    for _ in 0..LISTINGS {
+        let newcomers: Vec<Pid> =
+            os::pids()?.into_iter().filter(|&pid| listed.insert(pid)).collect();
+        if newcomers.is_empty() {
+            return Ok((table, true));
+        }
+        table.extend(table::rows(newcomers)?);
     }
+    Ok((table, false))
 }
