@@ -1,6 +1,6 @@
 //! The `orphanless` command: words in, text out. It uses the library's public API alone.
 
-#![forbid(unsafe_code)]
+#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
 
 mod doctor;
 mod grammar;
@@ -10,6 +10,7 @@ mod reclaim;
 mod registry;
 mod run;
 mod stop;
+mod sys;
 mod text;
 mod units;
 

@@ -1,8 +1,9 @@
 //! When a relay changes from small copies to large pipes and `splice`, and back.
 
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use crate::sys::backend;
+use crate::sys::backend::{self, SocketSplicer};
 use crate::sys::endpoint::Endpoint;
 use crate::sys::fd::Kind;
 
@@ -18,7 +19,7 @@ const BUSY: u64 = 1 << 20;
 /// A pipe cannot shrink while it is full, and nothing says when its reader has made room.
 const SHRINK_TRIES: u8 = 8;
 
-/// Pipes that we have grown.
+/// The ends that we have grown.
 #[derive(Debug)]
 struct Growth {
     /// The former sizes of source and sink.
@@ -30,6 +31,7 @@ struct Growth {
 pub(super) struct Bulk {
     can_splice: bool,
     splicing: bool,
+    to_socket: Option<SocketSplicer>,
     buffer_size: usize,
     moved: u64,
     moved_at_last_rest: u64,
@@ -41,10 +43,11 @@ pub(super) struct Bulk {
 }
 
 impl Bulk {
-    pub fn new(between_pipes: bool) -> Bulk {
+    pub fn new(can_splice: bool) -> Bulk {
         Bulk {
-            can_splice: between_pipes,
+            can_splice,
             splicing: false,
+            to_socket: None,
             buffer_size: PAGE,
             moved: 0,
             moved_at_last_rest: 0,
@@ -70,12 +73,39 @@ impl Bulk {
         (self.can_splice, self.splicing) = (false, false);
     }
 
-    /// A spliced piece takes a slot of the sink however small it is, where a copied one is packed
-    /// in with the last. So small pieces go back to being copied.
-    pub fn note_splice(&mut self, count: usize) {
-        self.moved += count as u64;
-        self.splicing = count >= PAGE;
-        self.rests_wanted = SHRINK_TRIES;
+    /// `None` where this piece is to be copied after all. If there is more to it than a refusal
+    /// to splice, the copy meets the same error.
+    pub fn splice(
+        &mut self,
+        source: &Endpoint,
+        sink: &Endpoint,
+        most: usize,
+    ) -> Option<io::Result<usize>> {
+        let (from, to, most) = (source.as_fd(), sink.as_fd(), most.min(LARGE_PIPE));
+        let moved = match &mut self.to_socket {
+            _ if sink.kind() == Kind::Pipe => backend::splice(from, to, most),
+            Some(splicer) => splicer.splice(from, to, most),
+            none => SocketSplicer::new(to).and_then(|new| none.insert(new).splice(from, to, most)),
+        };
+        match moved.as_ref().map_err(io::Error::kind) {
+            Ok(&count) => {
+                self.moved += count as u64;
+                // A spliced piece takes a slot of the sink however small it is, where a copied one
+                // is packed in with the last. So small pieces go back to being copied.
+                self.splicing = count >= PAGE;
+                self.rests_wanted = SHRINK_TRIES;
+                return Some(moved);
+            }
+            Err(io::ErrorKind::WouldBlock) => return Some(moved),
+            Err(io::ErrorKind::Interrupted) => self.splicing = false,
+            Err(_) => self.stop_splicing(),
+        }
+        None
+    }
+
+    /// Whether the pipes hold so much that a pause lets neither side run dry.
+    pub fn is_worth_a_pause(&self) -> bool {
+        self.splicing && self.growth.as_ref().is_some_and(|growth| growth.sizes[0].is_some())
     }
 
     pub fn note_copy(&mut self, count: usize, source: &Endpoint, sink: Option<&Endpoint>) {
@@ -93,8 +123,9 @@ impl Bulk {
         }
         self.splicing = self.can_splice;
         if self.growth.is_none() && !std::mem::replace(&mut self.tried_growing, true) {
-            let sizes =
-                |_right| Growth { sizes: [Some(source), sink].map(|end| grow(end?)), _right };
+            // What a socket receives is held in the buffer of its peer, which is out of reach.
+            let ends = [Some(source).filter(|source| source.kind() == Kind::Pipe), sink];
+            let sizes = |_right| Growth { sizes: ends.map(|end| grow(end?)), _right };
             self.growth = backend::claim_pipe_pages().map(sizes);
         }
     }
@@ -115,9 +146,7 @@ impl Bulk {
     pub fn shrink(&mut self, source: Option<&Endpoint>, sink: Option<&Endpoint>) {
         let Some(growth) = &mut self.growth else { return };
         for (size, end) in growth.sizes.iter_mut().zip([source, sink]) {
-            let shrinks = |&mut size: &mut usize| {
-                end.is_none_or(|end| backend::set_pipe_size(end.as_fd(), size).is_ok())
-            };
+            let shrinks = |&mut size: &mut usize| end.is_none_or(|end| resize(end, size).is_ok());
             size.take_if(shrinks);
         }
         self.growth.take_if(|growth| growth.sizes == [None, None]);
@@ -133,8 +162,19 @@ impl Bulk {
     }
 }
 
-/// Returns the former size if the pipe grew.
+/// Returns the former size if it grew.
 fn grow(end: &Endpoint) -> Option<usize> {
-    let size = (end.kind() == Kind::Pipe).then(|| backend::pipe_size(end.as_fd()).ok())??;
-    (size < LARGE_PIPE && backend::set_pipe_size(end.as_fd(), LARGE_PIPE).is_ok()).then_some(size)
+    let size = match end.kind() {
+        Kind::Pipe => backend::pipe_size(end.as_fd()).ok()?,
+        Kind::Socket => backend::send_buffer(end.as_fd()).ok()?,
+        Kind::Terminal | Kind::Other => return None,
+    };
+    (size < LARGE_PIPE && resize(end, LARGE_PIPE).is_ok()).then_some(size)
+}
+
+fn resize(end: &Endpoint, bytes: usize) -> io::Result<()> {
+    match end.kind() {
+        Kind::Socket => backend::set_send_buffer(end.as_fd(), bytes),
+        Kind::Pipe | Kind::Terminal | Kind::Other => backend::set_pipe_size(end.as_fd(), bytes),
+    }
 }

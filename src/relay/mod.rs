@@ -8,10 +8,10 @@ mod bulk;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use mio::{Registry, Token};
 
-use crate::sys::backend;
 use crate::sys::endpoint::{Endpoint, Wake};
 use crate::sys::fd::{self, Kind};
 use bulk::Bulk;
@@ -19,6 +19,10 @@ pub(crate) use bulk::LARGE_PIPE;
 
 /// Bounds the work of one turn, so that a flood cannot starve a deadline or another stream.
 const STEPS_A_TURN: usize = 32;
+
+/// The pause between two batches of a bulk flow. A relay that is woken for each write takes the
+/// processor from the writer or the reader each time, and the pipe's lock too.
+pub(crate) const GATHER: Duration = Duration::from_micros(80);
 
 /// Sees each piece that is read, and says how much of its start is to be delivered.
 pub(crate) type Tap<'a> = Option<&'a mut dyn FnMut(&[u8]) -> usize>;
@@ -44,6 +48,7 @@ pub(crate) struct Relay {
     bulk: Bulk,
     /// Readiness comes as edges, so this stays set until a call would block.
     runnable: bool,
+    gathering: bool,
     /// Why nothing more can be delivered. The relay stands still until it is told what to do.
     broken: Option<io::Error>,
     dropped: u64,
@@ -52,6 +57,8 @@ pub(crate) struct Relay {
 
 enum Progress {
     Moved,
+    /// It has moved a batch, and the next is the larger for a pause.
+    Gathering,
     Waiting,
 }
 
@@ -65,7 +72,7 @@ impl Relay {
         source.wake_on(registry, source_token, Wake::Readable)?;
         sink.wake_on(registry, sink_token, Wake::HangUp)?;
         Ok(Relay {
-            bulk: Bulk::new(source.kind() == Kind::Pipe && sink.kind() == Kind::Pipe),
+            bulk: Bulk::new(source.kind() == Kind::Pipe && sink.kind().can_hang_up()),
             source: Some(source),
             sink: Some(sink),
             sink_token,
@@ -74,6 +81,7 @@ impl Relay {
             remaining: None,
             patience: Patience::Endless,
             runnable: false,
+            gathering: false,
             broken: None,
             dropped: 0,
             failed_its_reader: false,
@@ -93,6 +101,11 @@ impl Relay {
 
     pub fn is_runnable(&self) -> bool {
         self.runnable
+    }
+
+    /// Whether its next turn is best taken after [`GATHER`].
+    pub fn is_gathering(&self) -> bool {
+        self.runnable && self.gathering
     }
 
     pub fn has_ended(&self) -> bool {
@@ -186,9 +199,12 @@ impl Relay {
                 (None, false) => self.write(registry),
                 (None, true) => self.read(registry, &mut tap),
             };
-            self.runnable = matches!(progress, Ok(Progress::Moved));
-            if let Err(error) = progress {
-                self.broken = Some(error);
+            self.gathering = matches!(progress, Ok(Progress::Gathering));
+            self.runnable = self.gathering || matches!(progress, Ok(Progress::Moved));
+            match progress {
+                Ok(Progress::Gathering) => return,
+                Ok(Progress::Moved | Progress::Waiting) => {}
+                Err(error) => self.broken = Some(error),
             }
         }
     }
@@ -200,20 +216,19 @@ impl Relay {
         };
         if let Some(sink) = self.sink.as_mut().filter(|_| self.bulk.is_splicing() && tap.is_none())
         {
-            match backend::splice(source.as_fd(), sink.as_fd(), most.min(LARGE_PIPE)) {
-                Ok(0) => return Ok(self.end(registry)),
-                Ok(count) => {
+            match self.bulk.splice(source, sink, most) {
+                Some(Ok(0)) => return Ok(self.end(registry)),
+                Some(Ok(count)) => {
                     self.remaining = self.remaining.map(|remaining| remaining - count);
-                    self.bulk.note_splice(count);
-                    return Ok(Progress::Moved);
+                    let gathers = self.remaining.is_none() && self.bulk.is_worth_a_pause();
+                    return Ok(if gathers { Progress::Gathering } else { Progress::Moved });
                 }
                 // It does not say whether the source is empty or the sink is full.
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Some(Err(_would_block)) => {
                     sink.wake_on(registry, self.sink_token, Wake::Writable)?;
                     return Ok(Progress::Waiting);
                 }
-                // A copy meets the same error again, if it is more than a refusal to splice.
-                Err(_) => self.bulk.stop_splicing(),
+                None => {}
             }
         }
 

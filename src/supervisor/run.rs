@@ -26,6 +26,7 @@ use crate::model::event::{News, Request};
 use crate::model::plan::Bytes;
 use crate::model::report::{Cause, Ready, Report};
 use crate::owner::Owner;
+use crate::relay::GATHER;
 use crate::sys::endpoint::Endpoint;
 use crate::sys::signal::{self, Caught, SignalSet};
 use crate::tree::Tree;
@@ -160,6 +161,9 @@ impl Run {
 
     fn wait(&mut self, events: &mut Events) -> io::Result<()> {
         self.voice.tend(self.machinery.poll.registry())?;
+        if self.streams.is_gathering() && self.due == Due::default() {
+            std::thread::sleep(GATHER);
+        }
         let is_busy = self.due != Due::default()
             || self.streams.is_runnable()
             || self.entry.as_ref().is_some_and(Entry::is_sweeping);

@@ -144,6 +144,11 @@ impl Streams {
         self.all().any(Relay::is_runnable)
     }
 
+    /// Whether all that can go on would gain by a pause.
+    pub fn is_gathering(&self) -> bool {
+        self.is_runnable() && self.all().all(|relay| relay.is_gathering() || !relay.is_runnable())
+    }
+
     pub fn pump(&mut self, registry: &Registry) {
         if let Some(input) = self.input.as_mut().filter(|input| input.is_runnable()) {
             input.pump(registry, None);

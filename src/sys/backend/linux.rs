@@ -1,11 +1,16 @@
 //! The Linux backend: subreapers, pidfds and `splice`.
 
+#[path = "socket_splice.rs"]
+mod socket_splice;
+
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl};
+
+pub(crate) use socket_splice::{SocketSplicer, send_buffer, set_send_buffer};
 
 use super::{check, fd, os, process, uninterrupted};
 use crate::model::identity::Pid;

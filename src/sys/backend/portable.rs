@@ -45,6 +45,32 @@ pub(crate) fn splice(_from: BorrowedFd, _to: BorrowedFd, _most: usize) -> io::Re
     unsupported()
 }
 
+#[derive(Debug)]
+pub(crate) enum SocketSplicer {}
+
+impl SocketSplicer {
+    pub fn new(_: BorrowedFd) -> io::Result<SocketSplicer> {
+        unsupported()
+    }
+
+    pub fn splice(
+        &mut self,
+        _from: BorrowedFd,
+        _to: BorrowedFd,
+        _most: usize,
+    ) -> io::Result<usize> {
+        match *self {}
+    }
+}
+
+pub(crate) fn send_buffer(_: BorrowedFd) -> io::Result<usize> {
+    unsupported()
+}
+
+pub(crate) fn set_send_buffer(_: BorrowedFd, _bytes: usize) -> io::Result<()> {
+    unsupported()
+}
+
 pub(crate) fn pipe_size(_: BorrowedFd) -> io::Result<usize> {
     unsupported()
 }

@@ -1,0 +1,24 @@
+//! How the binary starts. What is left out here is paid for at every run.
+
+#![allow(unsafe_code)]
+
+// The unwinder is linked in, which saves loading a shared library.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
+/// In place of the Rust runtime's, which reads the memory map to prepare for a stack overflow.
+/// With glibc the standard library gets the arguments without it.
+#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+// SAFETY: the crate is `no_main` under the same condition, so there is no other `main`.
+#[unsafe(export_name = "main")]
+extern "C" fn enter() -> libc::c_int {
+    use std::process::ExitCode;
+
+    // SAFETY: ignoring a signal runs no code. The runtime would have done the same.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    let status = crate::main();
+    let code = (0..=u8::MAX).find(|&code| ExitCode::from(code) == status);
+    // Unlike a return, it flushes stdout.
+    std::process::exit(code.unwrap_or(crate::FAILURE).into())
+}
