@@ -129,6 +129,7 @@ fn is_project_folder(name: &OsStr) -> bool {
 
 /// The one spelling of a project's folder. The default is the working folder.
 pub(crate) fn project(chosen: Option<&Path>) -> PathBuf {
+    let chosen = chosen.filter(|path| !path.as_os_str().is_empty());
     chosen.map_or_else(|| std::env::current_dir().unwrap_or_default(), resolve)
 }
 

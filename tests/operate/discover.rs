@@ -18,7 +18,7 @@ fn discover_gives_the_ready_run_of_this_key_and_project() {
 
     let run = scene.serving("--key web --cwd /", "up hang");
     std::os::unix::fs::symlink(".", scene.path("same")).expect("a link");
-    for words in ["discover web", "discover web --project same/", "discover web --project ./."] {
+    for words in ["discover web", "discover web --project same/", "discover web --project="] {
         let found = scene.ask(words);
         assert_eq!((&found["id"], &found["port"]), (&json!(run.id), &json!(4096)), "{words}");
     }
