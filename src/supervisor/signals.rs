@@ -9,7 +9,7 @@ use super::setup::Setup;
 use crate::decide::ladder::{Input, Phase};
 use crate::model::report::Cause;
 use crate::sys::signal::Caught;
-use crate::sys::table;
+use crate::sys::{process, table};
 
 const BY_TERMINAL: u8 = 0x80;
 /// Word of the Ctrl-C that ended the root can reach us this much later than the root's exit.
@@ -60,6 +60,11 @@ impl Run {
         log::debug!("got signal {number}");
         let is_job_alone = !self.setup.at_terminal();
         match number {
+            SIGINT | SIGQUIT | SIGWINCH
+                if was_delivered(&self.setup, caught) && self.root_has_left_the_job() =>
+            {
+                self.tree.signal_root(number, true);
+            }
             SIGINT if was_delivered(&self.setup, caught) => self.on_ctrl_c(),
             _ if was_delivered(&self.setup, caught) => {}
             SIGTERM | SIGINT | SIGHUP if self.setup.ignored.contains(number) => {}
@@ -84,6 +89,14 @@ impl Run {
             }
             _ => self.tree.signal_root(number, false),
         }
+    }
+
+    /// A program such as `timeout` starts a process group, which changes nothing where it leads
+    /// the job already. Here the guard leads it, so the terminal's signals miss the program.
+    fn root_has_left_the_job(&self) -> bool {
+        let root = self.setup.ledger.root().filter(|_| self.root_exited_at.is_none());
+        root.is_some_and(|root| process::leads_its_group(root.pid))
+            && process::leads_its_group(self.setup.id.guard.pid)
     }
 
     /// While the root lives, Ctrl-C is its business alone. After that it means "do not wait".

@@ -25,6 +25,10 @@ pub(crate) fn session_of(pid: Pid) -> io::Result<Pid> {
     Ok(unistd::getsid(Some(unistd::Pid::from_raw(pid)))?.as_raw())
 }
 
+pub(crate) fn leads_its_group(pid: Pid) -> bool {
+    unistd::getpgid(Some(unistd::Pid::from_raw(pid))).is_ok_and(|group| group.as_raw() == pid)
+}
+
 pub(crate) fn start_session() -> io::Result<()> {
     Ok(unistd::setsid().map(drop)?)
 }

@@ -138,6 +138,33 @@ fn with_few_descriptors_it_runs_properly_or_says_why_not() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_process_that_may_not_be_signalled_is_a_survivor_and_a_failure() {
+    let scene = Scene::new();
+    let powerless = ["setpriv", "--bounding-set=-kill", "--inh-caps=-kill"].map(String::from);
+    // Out of the group, which the backstop would kill with the rights of root.
+    let stranger = "setsid setpriv --reuid=65534";
+    let probe = [&powerless[..], &shell(&format!("{stranger} true"), &[])].concat();
+    if !scene.run(&shell(r#"exec "$@""#, &probe)).status.success() {
+        return eprintln!("skipped: it needs root and setpriv to start another user's process");
+    }
+    let script =
+        format!("{stranger} sh -c 'echo $$; exec sleep 120 >&- 2>&-' | head -n 1 & read x");
+    let words = scene.supervised("--term-grace 20ms --reap-timeout 500ms", &shell(&script, &[]));
+    let mut run = scene.start(&[&powerless[..], &words].concat());
+    let mut stdout = std::io::BufRead::lines(std::io::BufReader::new(run.stdout.take().unwrap()));
+    let pid = crate::support::within("its pid", move || stdout.next().unwrap().unwrap());
+
+    drop(run.stdin.take());
+    assert!(complaint(&run.finish(), 125).contains(&pid));
+    let finished = scene.event("finished");
+    assert_eq!([&finished["root"], &finished["tree"]], ["exited", "live"]);
+    let survivor = &finished["survivors"][0];
+    assert_eq!([&survivor["name"], &survivor["why"]], ["sleep", "EPERM"]);
+    assert_eq!(survivor["pid"].to_string(), pid);
+}
+
+#[test]
 fn a_limit_on_file_sizes_does_not_kill_the_supervisor() {
     let scene = Scene::new();
     let words = scene.supervised("--report /dev/null", &shell("echo ran; exit 5", &[]));

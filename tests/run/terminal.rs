@@ -126,6 +126,17 @@ fn each_key_is_one_signal_and_no_stop_request() {
 }
 
 #[test]
+fn ctrl_c_reaches_a_provider_that_has_started_a_process_group() {
+    let scene = Scene::new();
+    let steps = "setpgid note:SIGINT fork { up await:SIGINT } up await:SIGINT reap exit:5";
+    let mut terminal = Terminal::job(&scene, WITH_STATUS, &scene.words("", steps));
+    scene.saw("root", "up");
+    terminal.type_in(CTRL_C);
+    terminal.expect("status 5.");
+    assert_eq!(scene.journal().len(), 4, "`up` and one SIGINT for each");
+}
+
+#[test]
 fn a_ctrl_c_that_ends_the_root_gives_leftovers_their_grace_and_another_ends_it() {
     let scene = Scene::new();
     let words = scene.words(&endless(""), "fork { setsid note:SIGTERM up hang } up hang");
