@@ -34,38 +34,45 @@
 //! no child of its own is reaped. With `default-features = false` the crate leaves out the
 //! command line and its dependencies.
 
-mod decide;
-mod diagnosis;
-#[cfg(fuzzing)]
-pub mod fuzz;
-#[cfg(any(test, fuzzing))]
-mod garble;
-mod host;
-mod model;
-mod operate;
-mod owner;
-mod registry;
-mod relay;
-mod sidecar;
-mod supervisor;
-mod sys;
-mod tree;
+// Elsewhere nothing else is compiled, so that the one error is not buried under hundreds.
+cfg_if::cfg_if! {
+    if #[cfg(not(any(target_os = "linux", target_os = "macos")))] {
+        compile_error!("orphanless supports Linux and macOS only");
+    } else {
+        mod decide;
+        mod diagnosis;
+        #[cfg(fuzzing)]
+        pub mod fuzz;
+        #[cfg(any(test, fuzzing))]
+        mod garble;
+        mod host;
+        mod model;
+        mod operate;
+        mod owner;
+        mod registry;
+        mod relay;
+        mod sidecar;
+        mod supervisor;
+        mod sys;
+        mod tree;
 
-pub use diagnosis::{Diagnosis, Mechanism};
-pub use host::Output;
-pub use host::child::Child;
-pub use host::closer::Closer;
-pub use host::command::Command;
-pub use host::init::{__before_main, init};
-pub use host::stdio::Stdio;
-pub use model::error::Error;
-pub use model::policy::{Close, Lifetime, StdioMode};
-pub use model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict};
-pub use model::signal::Signal;
-pub use operate::Registry;
-pub use operate::publish::{Published, publish_port};
-pub use operate::reclaim::Orphan;
-pub use operate::run::{Run, RunState};
-pub use registry::sweep::Swept;
-pub use sidecar::exit::BoundedExit;
-pub use sidecar::watch::OwnerWatch;
+        pub use diagnosis::{Diagnosis, Mechanism};
+        pub use host::Output;
+        pub use host::child::Child;
+        pub use host::closer::Closer;
+        pub use host::command::Command;
+        pub use host::init::{__before_main, init};
+        pub use host::stdio::Stdio;
+        pub use model::error::Error;
+        pub use model::policy::{Close, Lifetime, StdioMode};
+        pub use model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict};
+        pub use model::signal::Signal;
+        pub use operate::Registry;
+        pub use operate::publish::{Published, publish_port};
+        pub use operate::reclaim::Orphan;
+        pub use operate::run::{Run, RunState};
+        pub use registry::sweep::Swept;
+        pub use sidecar::exit::BoundedExit;
+        pub use sidecar::watch::OwnerWatch;
+    }
+}

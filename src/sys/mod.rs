@@ -1,7 +1,7 @@
 //! Every system call that the standard library does not wrap, and all `unsafe`.
 //!
 //! The files here hold what every supported system has. What differs is behind two contracts,
-//! and no code above this module uses `cfg`.
+//! and no code above this module asks which system it is on.
 //!
 //! # What a backend supplies
 //!
@@ -36,9 +36,6 @@
 //! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `sent_by_terminal` | signals and waiting |
 
 #![allow(unsafe_code)]
-
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-compile_error!("orphanless supports Linux and macOS only");
 
 #[cfg_attr(all(target_os = "linux", not(orphanless_force_portable)), path = "backend/linux.rs")]
 #[cfg_attr(any(target_os = "macos", orphanless_force_portable), path = "backend/portable.rs")]
