@@ -29,6 +29,10 @@ pub(crate) fn leads_its_group(pid: Pid) -> bool {
     unistd::getpgid(Some(unistd::Pid::from_raw(pid))).is_ok_and(|group| group.as_raw() == pid)
 }
 
+pub(crate) fn group_of(pid: Pid) -> io::Result<Pid> {
+    Ok(unistd::getpgid(Some(unistd::Pid::from_raw(pid)))?.as_raw())
+}
+
 pub(crate) fn start_session() -> io::Result<()> {
     Ok(unistd::setsid().map(drop)?)
 }
@@ -120,10 +124,18 @@ pub(crate) fn kill_and_reap(child: Pid) {
 
 /// Whether this process has any child, alive or not. None is reaped.
 pub(crate) fn has_children() -> bool {
+    !peek(libc::P_ALL, 0).is_err_and(|error| error.raw_os_error() == Some(libc::ECHILD))
+}
+
+/// Whether it is known to be a child of ours, alive or not. It is not reaped.
+pub(crate) fn is_child(pid: Pid) -> bool {
+    peek(libc::P_PID, pid).is_ok()
+}
+
+fn peek(which: libc::idtype_t, pid: Pid) -> io::Result<libc::c_int> {
     let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | os::WAIT_FOR_ALL;
     // SAFETY: all zeroes is a valid `siginfo_t`, and the pointer is to one.
-    let answer = check(unsafe { libc::waitid(libc::P_ALL, 0, &mut std::mem::zeroed(), flags) });
-    !answer.is_err_and(|error| error.raw_os_error() == Some(libc::ECHILD))
+    check(unsafe { libc::waitid(which, pid as libc::id_t, &mut std::mem::zeroed(), flags) })
 }
 
 /// Signals by pid alone, so only for a child that has not been reaped: its pid cannot be reused.

@@ -3,6 +3,7 @@
 //! There are two ways to know a tree. A subreaper has it all below itself and [walks](walk) it.
 //! Anyone else [tracks](tracked) it through snapshots of the process table.
 
+mod blind;
 mod doubt;
 pub(crate) mod force;
 pub(crate) mod lineage;

@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
+use super::blind::Blind;
 use super::spare::Exemptions;
 use super::tracked::Tracker;
 use super::{RollCall, walk};
@@ -62,6 +63,7 @@ pub(crate) struct Tree {
     frozen: HashSet<Identity>,
     refusals: HashMap<Pid, i32>,
     leftovers: Vec<Process>,
+    blind: Blind,
 }
 
 impl Tree {
@@ -76,6 +78,7 @@ impl Tree {
             frozen: HashSet::new(),
             refusals: HashMap::new(),
             leftovers: Vec::new(),
+            blind: Blind::default(),
         }
     }
 
@@ -106,6 +109,7 @@ impl Tree {
     /// Begins with a child of ours as the root: the provider, or later the stop hook.
     pub fn plant(&mut self, root: Pid) {
         self.root = Root::Child(root);
+        self.blind.expect(root);
         self.childless = false;
         self.exempt.set_root(Some(root));
     }
@@ -251,6 +255,7 @@ impl Tree {
     pub fn terminate(&mut self) {
         match self.roll_call() {
             Ok(roll) => self.ask_to_exit(&roll, |_| true),
+            Err(_) if self.has_only_members_below() => self.terminate_blindly(),
             Err(error) => {
                 log::warn!(
                     "the process table cannot be read, so only the root's group gets SIGTERM: {error}"
@@ -265,6 +270,16 @@ impl Tree {
         }
     }
 
+    /// Whether any child of ours may be stopped without a look at it.
+    fn has_only_members_below(&self) -> bool {
+        !self.is_tracked() && self.exempt.is_empty()
+    }
+
+    fn terminate_blindly(&mut self) {
+        let asked = self.blind.terminate(|child| !self.asked.contains_key(child));
+        self.asked.extend(asked.into_iter().map(|child| (child, 0)));
+    }
+
     /// SIGTERM to orphans that have had none, with their descendants: those that were forked as
     /// the others got theirs. What a running member starts to clean up with is left to finish.
     pub fn terminate_new_orphans(&mut self) {
@@ -273,7 +288,11 @@ impl Tree {
         if !self.is_tracked() && walk::own_children().is_ok_and(all_asked) {
             return;
         }
-        let Ok(roll) = self.roll_call() else { return };
+        let roll = match self.roll_call() {
+            Ok(roll) => roll,
+            Err(_) if self.has_only_members_below() => return self.terminate_blindly(),
+            Err(_) => return,
+        };
         let mut sheltered: HashSet<Pid> = HashSet::new();
         for member in &roll.members {
             if self.was_asked(member) || sheltered.contains(&member.parent) {
@@ -311,6 +330,7 @@ impl Tree {
         }
         match self.roll_call() {
             Ok(roll) => drop(self.signal(&roll, roll.members.iter().collect(), &[SIGKILL])),
+            Err(_) if self.has_only_members_below() => self.blind.kill(),
             Err(_) => self.signal_root(SIGKILL, self.exempt.is_empty()),
         }
         self.signal_tracked_group(SIGKILL);

@@ -110,7 +110,11 @@ fn as_an_unprivileged_user() {
 fn under_load() {
     static IS_OVER: AtomicBool = AtomicBool::new(false);
     for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
-        std::thread::spawn(|| while !IS_OVER.load(Relaxed) {});
+        std::thread::spawn(|| {
+            while !IS_OVER.load(Relaxed) {
+                std::hint::spin_loop()
+            }
+        });
     }
     let outcome = std::panic::catch_unwind(|| storm(Climate::Loaded));
     IS_OVER.store(true, Relaxed);
