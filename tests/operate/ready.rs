@@ -185,3 +185,26 @@ fn options_that_cannot_work_are_refused() {
     }
     assert!(!scene.path("ran").exists());
 }
+
+#[test]
+#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "it has no splice")]
+fn once_it_is_ready_the_relay_no_longer_reads_the_bulk() {
+    if !std::fs::exists("/proc/self/io").unwrap_or(false) {
+        return crate::desk::say_skipped("this kernel does not count what a process reads");
+    }
+    const BULK: u64 = 32 << 20;
+    let scene = Scene::new();
+    let steps = ["out:READY\n", "eof", &format!("out-bytes:{BULK}"), "hang"];
+    let mut run = scene.start(&scene.supervised("--ready-line READY", &printing(&scene, &steps)));
+    scene.event("ready");
+    run.stdin = None;
+    let mut output = run.stdout.take().expect("a pipe").take(BULK);
+    let copied =
+        within("the bulk", move || (std::io::copy(&mut output, &mut std::io::sink()), output));
+    assert_eq!(copied.0.expect("bytes"), BULK);
+
+    let counts = std::fs::read_to_string(format!("/proc/{}/io", scene.supervisors()[1].0));
+    let counts = counts.expect("a process");
+    let read: u64 = counts.split_whitespace().nth(1).expect("a count").parse().expect("a number");
+    assert!(read < BULK / 2, "{counts}");
+}
