@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use crate::sys::backend::{self, SocketSplicer};
 use crate::sys::endpoint::Endpoint;
-use crate::sys::fd::Kind;
+use crate::sys::fd::{self, Kind};
 
 const PAGE: usize = 4 << 10;
 const USUAL_PIPE: usize = 64 << 10;
@@ -61,12 +61,23 @@ impl Bulk {
         self.buffer_size
     }
 
+    pub fn can_splice(&self) -> bool {
+        self.can_splice
+    }
+
     pub fn is_splicing(&self) -> bool {
         self.splicing
     }
 
     pub fn is_loaded(&self) -> bool {
         self.rests_wanted > 0
+    }
+
+    /// A pipe that has been grown can hold more than one copy takes, which would end in mid-line.
+    pub fn splice_a_backlog(&mut self, source: &Endpoint) {
+        if !self.splicing && self.can_splice && self.growth.is_some() {
+            self.splicing = fd::unread_bytes(source.as_fd()).is_ok_and(|count| count >= HEAVY_READ);
+        }
     }
 
     pub fn stop_splicing(&mut self) {

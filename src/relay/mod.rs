@@ -4,6 +4,7 @@
 //! back as a bare pipe would.
 
 mod bulk;
+mod lines;
 
 use std::io;
 use std::ops::Range;
@@ -196,7 +197,7 @@ impl Relay {
             }
             let progress = match (&self.broken, self.unwritten.is_empty()) {
                 (Some(_), _) => Ok(Progress::Waiting),
-                (None, false) => self.write(registry),
+                (None, false) => self.write(registry, self.keeps_lines_whole(&tap)),
                 (None, true) => self.read(registry, &mut tap),
             };
             self.gathering = matches!(progress, Ok(Progress::Gathering));
@@ -209,11 +210,21 @@ impl Relay {
         }
     }
 
+    /// It takes a write for each page, so only where bulk data is spliced and does not pay that.
+    fn keeps_lines_whole(&self, tap: &Tap) -> bool {
+        let to_pipe = self.sink.as_ref().is_some_and(|sink| sink.kind() == Kind::Pipe);
+        to_pipe && tap.is_none() && self.bulk.can_splice()
+    }
+
     fn read(&mut self, registry: &Registry, tap: &mut Tap) -> io::Result<Progress> {
+        let whole_lines = self.keeps_lines_whole(tap);
         let most = self.remaining.unwrap_or(usize::MAX);
         let Some(source) = self.source.as_mut().filter(|_| most > 0) else {
             return Ok(self.end(registry));
         };
+        if whole_lines {
+            self.bulk.splice_a_backlog(source);
+        }
         if let Some(sink) = self.sink.as_mut().filter(|_| self.bulk.is_splicing() && tap.is_none())
         {
             match self.bulk.splice(source, sink, most) {
@@ -235,9 +246,12 @@ impl Relay {
         if self.buffer.len() < self.bulk.buffer_size() {
             self.buffer = vec![0; self.bulk.buffer_size()];
         }
-        let room = most.min(self.buffer.len());
+        let room = most.min(self.bulk.buffer_size());
         let count = match source.read(&mut self.buffer[..room]) {
             Ok(0) => return Ok(self.end(registry)),
+            Ok(count) if count == room && whole_lines => {
+                lines::top_up(source, &mut self.buffer, count, most - count)
+            }
             Ok(count) => count,
             Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
                 return Ok(self.end(registry));
@@ -255,10 +269,11 @@ impl Relay {
         Ok(Progress::Moved)
     }
 
-    fn write(&mut self, registry: &Registry) -> io::Result<Progress> {
+    fn write(&mut self, registry: &Registry, whole_lines: bool) -> io::Result<Progress> {
         let Some(sink) = &mut self.sink else { return Ok(Progress::Waiting) };
         let is_the_rest = self.remaining.is_some() || self.patience == Patience::WhileItFlows;
-        match sink.write(&self.buffer[self.unwritten.clone()]) {
+        let bytes = &self.buffer[self.unwritten.clone()];
+        match sink.write(if whole_lines { lines::next_piece(bytes) } else { bytes }) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
             Ok(count) => {
                 self.unwritten.start += count;

@@ -77,6 +77,23 @@ fn two_outputs_to_one_place_keep_their_order() {
 }
 
 #[test]
+#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs splice")]
+fn lines_stay_whole_in_a_pipe_that_several_runs_share() {
+    let scene = Scene::new();
+    let writer = r#"read -r line <"$0"; set -- $(seq 3000); for n; do echo "$line"; done"#;
+    let lines = ["a", "b", "c"].map(|name| {
+        std::fs::write(scene.path(name), name.repeat(99) + "\n").unwrap();
+        name.repeat(99)
+    });
+    let words = scene.supervised("--report /dev/null", &["sh", "-c", writer]);
+    // A slow reader keeps the pipe full, which is when a long write is cut.
+    let script = r#"{ "$@" a & "$@" b & "$@" c; wait; } | dd bs=64 2>/dev/null"#;
+    let output = text(&scene.run(&shell(script, &words)).stdout);
+    let whole = output.lines().filter(|&line| lines.iter().any(|known| known == line));
+    assert_eq!(whole.count(), 9000);
+}
+
+#[test]
 fn files_and_null_are_handed_over_unless_an_option_needs_the_bytes() {
     let kinds = "test -f /dev/fd/0 && test -f /dev/fd/1 && test -c /dev/fd/2 && echo same; cat";
     for (options, expected) in
