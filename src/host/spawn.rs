@@ -32,7 +32,7 @@ pub(super) fn spawn(
     streams: [&Stdio; 3],
     supervisor: Option<&Path>,
 ) -> Result<Child, Error> {
-    let path = supervisor.map_or_else(init::own_supervisor, |path| Ok(search_path(path)))?;
+    let path = supervisor.map_or_else(init::own_supervisor, search_path)?;
     plan.keep_tail =
         plan.stdio == StdioMode::Relay && (streams[2].is_piped() || streams[2].is_null());
     let (socket, theirs) = fd::socket_pair().map_err(Error::while_trying("make a socket"))?;
@@ -80,11 +80,18 @@ pub(super) fn spawn(
     })
 }
 
-fn search_path(name: &Path) -> PathBuf {
-    let folders = std::env::var_os("PATH").filter(|_| !name.as_os_str().as_bytes().contains(&b'/'));
+/// A bare name that is not on the `PATH` must not be taken for a file in the working folder.
+fn search_path(name: &Path) -> Result<PathBuf, Error> {
+    if name.as_os_str().as_bytes().contains(&b'/') {
+        return Ok(name.to_owned());
+    }
+    let folders = std::env::var_os("PATH");
     let mut candidates =
         folders.iter().flat_map(std::env::split_paths).map(|folder| folder.join(name));
-    candidates.find(|path| path.is_file()).unwrap_or_else(|| name.to_owned())
+    candidates.find(|path| path.is_file()).ok_or_else(|| {
+        let action = format!("find the supervisor {name:?} on the PATH");
+        Error::while_trying(action)(io::Error::from_raw_os_error(libc::ENOENT))
+    })
 }
 
 fn start_guard(

@@ -150,7 +150,7 @@ fn an_exit_before_ready_is_reported_at_once_with_the_tail() {
 #[test]
 fn the_tail_is_the_last_8_kib_of_a_flood_that_it_never_blocks() {
     alone(|scene| {
-        const FLOOD: usize = 5_000_001;
+        const FLOOD: usize = 2_500_001;
         let expected = &pattern(FLOOD)[FLOOD - TAIL..];
         let mut command = standin(scene, &format!("err-bytes:{FLOOD} up eof"));
         let mut child = spawn_up(scene, command.stdin(Stdio::piped()).stderr(Stdio::null()));

@@ -1,9 +1,9 @@
-//! The close, where guard or supervisor fail, or the tree cannot be killed or seen.
+//! The close, where guard or supervisor fail.
 
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::SIGKILL;
-use orphanless::{Cause, Child, Command, Lifetime, Verdict};
+use orphanless::{Cause, Child, Command, Lifetime};
 
 use crate::stage::{
     BRIEF, ENDLESS, HOST, STUBBORN, alone, assert_all_gone, assert_none_seen_alive, spawn_up,
@@ -15,7 +15,7 @@ use crate::support::{Scene, until};
 const STOP_TIME: Duration = BRIEF.saturating_mul(4);
 
 /// For a supervisor that will not use its time.
-fn hasty(scene: &Scene, steps: &str) -> Command {
+pub fn hasty(scene: &Scene, steps: &str) -> Command {
     let mut command = standin(scene, steps);
     command.lifetime(Lifetime::Session).stdin_grace(BRIEF).term_grace(BRIEF);
     command.reap_timeout(BRIEF).drain_timeout(BRIEF);
@@ -23,7 +23,7 @@ fn hasty(scene: &Scene, steps: &str) -> Command {
 }
 
 /// Neither gets to see the other go.
-fn kill_both(child: &Child) {
+pub fn kill_both(child: &Child) {
     let [guard, supervisor] = supervisors(child);
     guard.freeze();
     for one in [supervisor, guard] {
@@ -164,88 +164,5 @@ fn with_both_killed_the_host_kills_what_has_left_the_group() {
         let report = child.close().unwrap();
         assert_eq!((report.cause, report.forced), (Cause::SupervisorLost, true));
         assert_none_seen_alive(&report);
-    });
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn with_both_killed_a_daemon_that_cannot_be_traced_is_never_called_gone() {
-    alone(|scene| {
-        let mut child = spawn_up(scene, &mut standin(scene, "daemon { up hang } up hang"));
-        kill_both(&child);
-        let (report, daemon) = (child.wait().unwrap(), scene.saw("helper", "up"));
-        assert_eq!((report.root, report.tree), (Verdict::Exited, Some(Verdict::Unverifiable)));
-        daemon.signal(SIGKILL);
-        daemon.await_end();
-    });
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn an_unreadable_table_is_unverifiable_and_the_close_can_be_asked_again() {
-    alone(|scene| {
-        let mut child = spawn_up(scene, &mut standin(scene, STUBBORN));
-        kill_both(&child);
-        let blind = crate::sys::with_no_descriptor_left(|| child.close()).unwrap();
-        assert_eq!(blind.tree, Some(Verdict::Unverifiable));
-        assert!(blind.error.unwrap().contains("process table"));
-        assert!(scene.saw("helper", "up").is_alive());
-        assert_none_seen_alive(&child.close().unwrap());
-    });
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_survivor_is_named_and_kept_until_it_is_seen_gone() {
-    alone(|scene| {
-        if !crate::sys::give_up_signalling_others() {
-            return eprintln!("skipped: only root can start a process of another user");
-        }
-        let survivor = format!("exec {{ {HOST} become:65534 say:up line }}");
-        let mut command = standin(scene, &format!("fork {{ setsid {survivor} }} up hang"));
-        command.stdin(orphanless::Stdio::piped()).term_grace(BRIEF).reap_timeout(BRIEF * 5);
-        let mut child = spawn_up(scene, &mut command);
-        let (survivor, its_stdin) = (scene.saw("host", "up"), child.stdin.take());
-
-        let first = child.close().unwrap();
-        assert_eq!((first.root, first.tree), (Verdict::Exited, Some(Verdict::Live)));
-        let named: Vec<_> = first.survivors.iter().map(|one| (one.pid as i32, &*one.why)).collect();
-        assert_eq!(named, [(survivor.0, "EPERM")]);
-
-        let blind = crate::sys::with_no_descriptor_left(|| child.close()).unwrap();
-        for later in [blind, child.close().unwrap()] {
-            assert_eq!((later.tree, &later.survivors), (first.tree, &first.survivors));
-            assert_eq!((later.root, later.status), (first.root, first.status));
-        }
-
-        drop(its_stdin);
-        survivor.await_end();
-        assert_none_seen_alive(&child.close().unwrap());
-    });
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_root_that_may_not_be_signalled_is_live_after_the_force() {
-    alone(|scene| {
-        if !crate::sys::give_up_signalling_others() {
-            return eprintln!("skipped: only root can start a process of another user");
-        }
-        // In its own group it would be the kernel that kills it, on behalf of root.
-        let steps = format!("exec {{ {HOST} join-parents-group become:65534 say:up line }}");
-        let mut command = hasty(scene, &steps);
-        command.lifetime(Lifetime::Command).stdin(orphanless::Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let (root, its_stdin) = (scene.saw("host", "up"), child.stdin.take());
-        let refused = child.signal(orphanless::Signal::TERM).unwrap_err();
-        assert_eq!(refused.kind(), std::io::ErrorKind::PermissionDenied);
-        supervisors(&child)[1].freeze();
-
-        let report = child.close().unwrap();
-        assert_eq!((report.root, report.tree), (Verdict::Live, Some(Verdict::Live)));
-        assert_eq!(report.survivors[0].why, "EPERM");
-        drop(its_stdin);
-        root.await_end();
-        assert_none_seen_alive(&child.close().unwrap());
     });
 }

@@ -96,8 +96,13 @@ fn without_init_spawn_says_what_to_add_and_never_starts_main_again() {
 #[test]
 fn a_named_supervisor_that_is_missing_or_is_none_is_an_error() {
     alone(|scene| {
-        for (path, reason) in [("/no/such/orphanless", "No such file"), ("true", "did not answer")]
-        {
+        std::os::unix::fs::symlink(ORPHANLESS, "only-here").unwrap();
+        let cases = [
+            ("/no/such/orphanless", "No such file"),
+            ("only-here", "PATH"),
+            ("true", "did not answer"),
+        ];
+        for (path, reason) in cases {
             let error = standin(scene, "up").supervisor(path).spawn().unwrap_err().to_string();
             assert!(error.contains(path) && error.contains(reason), "{error}");
         }

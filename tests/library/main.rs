@@ -12,6 +12,7 @@ mod force;
 mod hosts;
 mod stage;
 mod sys;
+mod unproven;
 mod untouched;
 mod watch;
 

@@ -27,8 +27,20 @@ pub fn alone(test: impl FnOnce(&Scene)) {
     alone_under(&[], test);
 }
 
-/// The same, with the new process started by the command `wrapper`.
-pub fn alone_under(wrapper: &[&str], test: impl FnOnce(&Scene)) {
+/// The same, in the namespaces that these options of `unshare` make.
+#[cfg(target_os = "linux")]
+pub fn alone_unshared(options: &[&str], test: impl FnOnce(&Scene)) {
+    let can_unshare = || {
+        let trial = std::process::Command::new("unshare").args(options).arg("true").output();
+        trial.is_ok_and(|trial| trial.status.success())
+    };
+    match std::env::var_os(IS_ALONE).is_some() || can_unshare() {
+        true => alone_under(&[&["unshare"], options].concat(), test),
+        false => eprintln!("skipped: `unshare {}` fails here", options.join(" ")),
+    }
+}
+
+fn alone_under(wrapper: &[&str], test: impl FnOnce(&Scene)) {
     let scene = Scene::new();
     if std::env::var_os(IS_ALONE).is_some() {
         let before = open_descriptors();
@@ -54,7 +66,7 @@ pub fn alone_under(wrapper: &[&str], test: impl FnOnce(&Scene)) {
     scene.await_none();
 }
 
-pub fn open_descriptors() -> Vec<i32> {
+fn open_descriptors() -> Vec<i32> {
     (0..256).filter(|&number| crate::sys::is_open(number)).collect()
 }
 

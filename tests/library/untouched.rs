@@ -123,13 +123,8 @@ fn a_host_may_have_closed_its_standard_streams() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_pid_that_the_host_has_reaped_and_reused_is_left_alone() {
-    const OWN_PIDS: [&str; 6] =
-        ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
-    let trial = std::process::Command::new(OWN_PIDS[0]).args(&OWN_PIDS[1..]).arg("true").output();
-    if !trial.is_ok_and(|trial| trial.status.success()) {
-        return eprintln!("skipped: `unshare` cannot make a pid namespace here");
-    }
-    crate::stage::alone_under(&OWN_PIDS, |scene| {
+    let own_pids = ["--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
+    crate::stage::alone_unshared(&own_pids, |scene| {
         let mut child = standin(scene, "hang").timeout(BRIEF).spawn().unwrap();
         let guard = nix::sys::wait::wait().unwrap().pid().unwrap().as_raw();
         if std::fs::write("/proc/sys/kernel/ns_last_pid", (guard - 1).to_string()).is_err() {
