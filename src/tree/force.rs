@@ -16,10 +16,10 @@ use crate::model::run_id::RunId;
 use crate::sys::os;
 use crate::sys::table::{self, Process};
 
-/// How long the processes get to be seen going.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// The part of it that is kept for guard and supervisor.
-const SUPERVISORS_SHARE: Duration = Duration::from_millis(100);
+/// How long the tree gets to be seen going, from its first SIGKILL.
+const TREE_PATIENCE: Duration = Duration::from_millis(900);
+/// The same for guard and supervisor.
+const SUPERVISORS_PATIENCE: Duration = Duration::from_millis(100);
 /// They are not our children, so nothing tells us of their exits.
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(5);
 
@@ -47,7 +47,6 @@ impl Force {
 
     /// Kills the tree, then guard and supervisor, and writes what was seen into `report`.
     pub fn apply(&mut self, report: &mut Report) {
-        let deadline = Instant::now() + PATIENCE;
         let supervisors = [self.cast.guard, self.cast.supervisor];
         // They stay until last, since the orphans of the tree come to them; and stopped, so that
         // each exit stays to be seen as a zombie and nothing new is started.
@@ -55,10 +54,11 @@ impl Force {
             let _may_be_gone = table::signal(supervisor, &[SIGSTOP]);
         }
         let mut refusals = HashMap::new();
-        let last_look = self.kill_tree(deadline - SUPERVISORS_SHARE, report, &mut refusals);
+        let last_look = self.kill_tree(report, &mut refusals);
         for supervisor in supervisors {
             report.forced |= table::signal(supervisor, &[SIGKILL]).unwrap_or(false);
         }
+        let deadline = Instant::now() + SUPERVISORS_PATIENCE;
         while !supervisors.into_iter().all(table::is_gone) && Instant::now() < deadline {
             std::thread::sleep(LOOK_EVERY);
         }
@@ -103,11 +103,10 @@ impl Force {
 
     fn kill_tree(
         &mut self,
-        deadline: Instant,
         report: &mut Report,
         refusals: &mut HashMap<Pid, i32>,
     ) -> std::io::Result<RollCall> {
-        let mut zombies_before = None;
+        let (mut zombies_before, mut deadline) = (None, None);
         loop {
             let mut roll = self.roll_call()?;
             // One look can miss a process that forks and exits; but then the next has a new zombie.
@@ -115,7 +114,7 @@ impl Force {
             if zombies.is_some() && zombies == zombies_before {
                 return Ok(roll);
             }
-            if Instant::now() >= deadline {
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 roll.incomplete = true;
                 return Ok(roll);
             }
@@ -128,6 +127,8 @@ impl Force {
                     }
                 }
             }
+            // Not sooner: on a loaded machine the first look alone can take all of that time.
+            deadline.get_or_insert_with(|| Instant::now() + TREE_PATIENCE);
             if !roll.members.is_empty() {
                 std::thread::sleep(LOOK_EVERY);
             }
