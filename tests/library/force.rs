@@ -112,7 +112,7 @@ fn a_kill_gives_a_stopped_supervisor_no_grace() {
 fn the_force_leaves_what_is_spared() {
     alone(|scene| {
         let steps = format!("fork {{ setsid exec {{ {HOST} say:up hang }} }} up hang");
-        let mut child = spawn_up(scene, hasty(scene, &steps).spare("standin-host"));
+        let mut child = spawn_up(scene, hasty(scene, &steps).spare("standin_host"));
         let daemon = scene.saw("host", "up");
         supervisors(&child)[1].freeze();
         let report = child.close().unwrap();

@@ -11,7 +11,7 @@ use orphanless::{Child, Command, Report, Verdict};
 use crate::support::{Process, Scene, Started, assert_tree_gone};
 
 /// A host that does what its arguments say.
-pub const HOST: &str = env!("CARGO_BIN_EXE_standin-host");
+pub const HOST: &str = env!("CARGO_BIN_EXE_standin_host");
 
 /// Longer than a test may take: one that ends has not sat through it.
 pub const ENDLESS: Duration = Duration::from_secs(100);

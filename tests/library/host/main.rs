@@ -1,7 +1,7 @@
 //! A program that embeds the library, and does what its arguments say, step by step. It writes
 //! to the journal in its working folder as `host`.
 //!
-//! `standin-host STEP... [-- PROGRAM ARG...]`; a step that fails is journalled as `failed`, with
+//! `standin_host STEP... [-- PROGRAM ARG...]`; a step that fails is journalled as `failed`, with
 //! its message on stderr, and the exit status is 2.
 //!
 //! | step | what it does |
