@@ -113,7 +113,10 @@ impl Streams {
     }
 
     pub fn note(&mut self, number: usize, end: End, event: &Event) {
-        self.input_hung_up |= (number, end) == (0, End::Source) && event.is_read_closed();
+        // To mio a socket that was shut down is closed only if it was also watched for input.
+        let has_hung_up = |input: &Endpoint| fd::has_hung_up(input.as_fd());
+        self.input_hung_up |= (number, end) == (0, End::Source)
+            && (event.is_read_closed() || self.watched_input.as_ref().is_some_and(has_hung_up));
         let relay = match number {
             0 => self.input.as_mut(),
             _ => self.outputs.get_mut(number - 1).and_then(Option::as_mut),

@@ -49,14 +49,17 @@ fn a_session_that_ends_with_its_input_gets_no_signal_and_no_wait() {
 
 #[test]
 fn a_socket_that_is_shut_down_closes_a_session() {
-    let scene = Scene::new();
-    let (ours, theirs) = UnixStream::pair().unwrap();
-    let words = scene.words(&endless("--lifetime session --stdin-grace 10ms"), "up hang");
-    let _run = Started(scene.command(&words).stdin(OwnedFd::from(theirs)).spawn().unwrap());
-    scene.saw("root", "up");
+    for stdio in ["relay", "direct"] {
+        let scene = Scene::new();
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let options = format!("--lifetime session --stdin-grace 10ms --stdio {stdio}");
+        let words = scene.words(&endless(&options), "up hang");
+        let _run = Started(scene.command(&words).stdin(OwnedFd::from(theirs)).spawn().unwrap());
+        scene.saw("root", "up");
 
-    ours.shutdown(Shutdown::Write).unwrap();
-    assert_eq!(scene.finished("stdin-end")["signal"], "SIGTERM");
+        ours.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(scene.finished("stdin-end")["signal"], "SIGTERM");
+    }
 }
 
 /// With no grace at all, a stop that began at the end of input would come before the SIGUSR1.
