@@ -101,12 +101,14 @@ fn kill_without_a_loop(
     let mut report = Report::unseen(setup.ledger.cause().unwrap_or(Cause::SupervisorLost));
     let policy = setup.plan.policy;
     let kill_at = deadline_in(policy.term_grace);
-    let give_up_at = deadline_in(policy.term_grace.saturating_add(policy.reap_timeout));
+    // Counted from the first SIGKILL, so that no slow look at the tree uses up the time for it.
+    let mut give_up_at = None;
     tree.terminate();
-    while (tree.reap().more || !tree.is_gone()) && Instant::now() < give_up_at {
+    while (tree.reap().more || !tree.is_gone()) && give_up_at.is_none_or(|at| Instant::now() < at) {
         if Instant::now() >= kill_at {
             report.forced = true;
             tree.kill(true);
+            give_up_at.get_or_insert_with(|| deadline_in(policy.reap_timeout));
         }
         std::thread::sleep(PAUSE_AFTER_FAILURE);
     }

@@ -19,6 +19,7 @@ const NAMES: &[(&str, &[c_long])] = &[
     ("pwritev2", &[libc::SYS_pwritev2]),
     ("splice", &[libc::SYS_splice]),
     ("send", &[libc::SYS_sendto]),
+    ("mmap", &[libc::SYS_mmap]),
     ("recv", &[libc::SYS_recvfrom]),
     ("pipe", &[libc::SYS_pipe2]),
     ("socket", &[libc::SYS_socket, libc::SYS_socketpair]),
@@ -70,6 +71,14 @@ const OLDER_NAMES: &[(&str, &[c_long])] = &[];
 pub fn numbers() -> Vec<c_long> {
     NAMES.iter().chain(OLDER_NAMES).flat_map(|(_, numbers)| *numbers).copied().collect()
 }
+
+/// The calls that are watched only with one of these flags, which are their fourth argument.
+pub const ONLY_WITH: [(c_long, i32); 2] = [
+    // The others are the allocator's, whose failure ends any Rust program.
+    (libc::SYS_mmap, libc::MAP_SHARED),
+    // The others are a signal handler's byte for the loop, whose failure nothing could act on.
+    (libc::SYS_sendto, libc::MSG_NOSIGNAL),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
@@ -125,7 +134,7 @@ impl Held {
     /// The name of the call, or of its use where the uses fail in different ways.
     pub fn name(&self) -> &'static str {
         let is_it = |(_, numbers): &&(&str, &[c_long])| numbers.contains(&self.0.data.nr.into());
-        let name = NAMES.iter().chain(OLDER_NAMES).find(is_it).map_or("mmap", |(name, _)| name);
+        let name = NAMES.iter().chain(OLDER_NAMES).find(is_it).map_or("", |(name, _)| name);
         let file = || {
             fs::read_link(format!("/proc/{}/fd/{}", self.pid(), self.argument(0)))
                 .unwrap_or_default()
@@ -140,8 +149,6 @@ impl Held {
             },
             "read" if file().starts_with("/proc") => "read-proc",
             "write" if file().is_absolute() => "write-file",
-            // A signal handler's byte for the loop. Nothing could act on its failure.
-            "send" if self.argument(3) & libc::MSG_NOSIGNAL == 0 => "wake",
             "fcntl" if self.argument(1) == libc::F_DUPFD_CLOEXEC => "dup",
             "fcntl" if self.argument(1) == libc::F_SETPIPE_SZ => "pipe-size",
             "epoll_ctl" if self.argument(1) == libc::EPOLL_CTL_ADD => "epoll_add",

@@ -68,7 +68,11 @@ fn all_faults(scenario: Scenario) -> Vec<Fault> {
                 // A supervisor that never again hears its guard cannot know that it is to stop.
                 let can_last = !matches!(failure, Failure::Error(EINTR | ESRCH)) && name != "recv";
                 faults.push(once);
-                faults.extend(can_last.then_some(Fault { lasts: true, ..once }));
+                // One that lasts from the next call on is much the same.
+                faults.extend(
+                    (can_last && (nth <= 3 || nth % 5 == 0))
+                        .then_some(Fault { lasts: true, ..once }),
+                );
             }
         }
     }

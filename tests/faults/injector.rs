@@ -43,6 +43,10 @@ pub struct Log {
 }
 
 impl Log {
+    pub fn total(&self) -> usize {
+        self.counts.values().sum()
+    }
+
     pub fn count(&self, name: &str) -> usize {
         self.counts.iter().filter(|((_, made), _)| *made == name).map(|(_, count)| count).sum()
     }
@@ -54,7 +58,7 @@ impl Injector {
     /// Says so where it is not.
     pub fn is_available() -> bool {
         static WORKS: LazyLock<bool> =
-            LazyLock::new(|| thread::spawn(|| Listener::install(&[]).is_ok()).join().unwrap());
+            LazyLock::new(|| thread::spawn(|| Listener::install(&[], &[]).is_ok()).join().unwrap());
         if !*WORKS {
             eprintln!("skipped: it needs seccomp's user notification, as of Linux 5.19");
         }
@@ -68,7 +72,8 @@ impl Injector {
         thread::spawn(move || serve(&listener.recv().expect("a filter"), &shared, rule));
         // A filter is for ever, so it goes on a thread that ends.
         let starter = thread::spawn(move || {
-            let listener = Listener::install(&calls::numbers()).expect("a filter");
+            let listener =
+                Listener::install(&calls::numbers(), &calls::ONLY_WITH).expect("a filter");
             hand_over.send(listener).expect("a server");
             command.spawn().expect("a start")
         });

@@ -9,14 +9,14 @@ use std::thread::{self, JoinHandle};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::injector::{Injector, Log, Rule};
+use crate::injector::{Injector, Rule};
 use crate::outcome::Outcome;
 use crate::support::{Process, Scene, pattern, until};
 
 /// Enough for a relay to change to large pipes and `splice`.
 const BULK: usize = 400_000;
 /// A run that makes more calls than this is spinning.
-const MOST_CALLS: usize = 50_000;
+const MOST_CALLS: usize = 20_000;
 /// A helper in a session of its own with a child, and a daemon. Each outlasts SIGTERM.
 const ESCAPEES: &str =
     "note:SIGTERM fork { setsid fork { up hang } up hang } daemon { note:SIGTERM up hang }";
@@ -95,14 +95,13 @@ impl Scenario {
         };
 
         let has_ended = || {
-            let Log { processes, counts, .. } = injector.log().clone();
-            assert!(counts.values().sum::<usize>() < MOST_CALLS, "it spins: {counts:?}");
+            let processes = injector.log().processes.clone();
             // A supervisor that has made no call yet has a guard that waits for it.
             !processes.is_empty() && !processes.iter().take(2).any(|process| process.is_alive())
         };
         if self.exit_code() != Some(0) {
             let is_up = || !scene.all("root", "up").is_empty();
-            until("the start", || (is_up() || has_ended()).then_some(()));
+            await_while_it_works(&injector, || is_up() || has_ended());
             injector.log().is_paused = false;
             let (victim, signal) = match (self, &injector.log().processes[..]) {
                 (SupervisorKilled, &[_, supervisor, ..]) => (supervisor, Signal::SIGKILL),
@@ -111,7 +110,7 @@ impl Scenario {
             };
             let _may_have_ended = kill(Pid::from_raw(victim.0), signal);
         }
-        until("the end of guard and supervisor", || has_ended().then_some(()));
+        await_while_it_works(&injector, has_ended);
 
         let mut tree: Vec<Process> = ["root", "helper"].map(|who| scene.all(who, "up")).concat();
         tree.retain(|process| process.is_alive());
@@ -143,6 +142,22 @@ impl Scenario {
     ) -> JoinHandle<Vec<u8>> {
         thread::spawn(move || input.write_all(&self.output()));
         read_all(output)
+    }
+}
+
+/// Each call waits for the injector, so on a busy machine a run takes any time. One that makes no
+/// more calls hangs, and one that makes too many spins.
+fn await_while_it_works(injector: &Injector, is_done: impl Fn() -> bool) {
+    while !is_done() {
+        let before = injector.log().total();
+        until("a run that hangs", || {
+            (is_done() || injector.log().total() > before + 100).then_some(())
+        });
+        let log = injector.log().clone();
+        // How many these are depends on how many processes the machine has.
+        let reading_the_table = log.count("open-proc") + log.count("read-proc");
+        let work = log.total() - reading_the_table + reading_the_table / 100;
+        assert!(work < MOST_CALLS, "it spins: {:?}", log.counts);
     }
 }
 

@@ -5,7 +5,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long, seccomp_notif};
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long, seccomp_notif};
 
 fn descriptor(result: c_long) -> io::Result<OwnedFd> {
     match result {
@@ -19,19 +19,22 @@ fn descriptor(result: c_long) -> io::Result<OwnedFd> {
 pub struct Listener(pub OwnedFd);
 
 impl Listener {
-    /// Filters this thread and all that it starts. Besides `numbers`, it holds up a shared `mmap`:
-    /// the others are the allocator's, whose failure ends any Rust program.
-    pub fn install(numbers: &[c_long]) -> io::Result<Listener> {
+    /// Holds up the calls with these numbers, of this thread and of all that it starts. One that
+    /// is in `only_with` goes through unless its fourth argument has that flag.
+    pub fn install(numbers: &[c_long], only_with: &[(c_long, i32)]) -> io::Result<Listener> {
         let step = |code: u32, k: u32, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
         let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
-        let unless = |value, skip| step(BPF_JMP | BPF_JEQ, value, 0, skip);
+        let unless = |number, skip| step(BPF_JMP | BPF_JEQ, number as u32, 0, skip);
         let hold = step(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0);
-        let mmap_flags = std::mem::offset_of!(libc::seccomp_data, args) as u32 + 3 * 8;
+        let allow = step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0);
+        let fourth = load(std::mem::offset_of!(libc::seccomp_data, args) as u32 + 3 * 8);
         let mut steps = vec![load(0)];
-        steps.extend(numbers.iter().flat_map(|&number| [unless(number as u32, 1), hold]));
-        steps.extend([unless(libc::SYS_mmap as u32, 3), load(mmap_flags)]);
-        steps.extend([unless((libc::MAP_SHARED | libc::MAP_ANONYMOUS) as u32, 1), hold]);
-        steps.push(step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0));
+        for &(number, flag) in only_with {
+            let unless_flag = step(BPF_JMP | BPF_JSET, flag as u32, 0, 1);
+            steps.extend([unless(number, 4), fourth, unless_flag, hold, allow]);
+        }
+        steps.extend(numbers.iter().flat_map(|&number| [unless(number, 1), hold]));
+        steps.push(allow);
         let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
         // Without the second flag a signal would restart a write that has been made in its place.
         let flags =
@@ -41,7 +44,11 @@ impl Listener {
         let result = unsafe {
             libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
         };
-        descriptor(result).map(Listener)
+        let listener = descriptor(result)?;
+        // SAFETY: the request takes a number. From Linux 6.6 on it has the two sides hand the
+        // processor to each other, and before that they are only slower.
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1usize) };
+        Ok(Listener(listener))
     }
 
     /// `None` if the caller was interrupted or killed meanwhile.
