@@ -116,7 +116,6 @@ fn run() -> Command {
     Command::new("run")
         .about("Run a program under supervision; the default")
         .after_help(RUN_NOTES)
-        .args_override_self(true)
         .args(options::all())
         .arg(program().trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments))
 }
@@ -196,7 +195,7 @@ fn doctor() -> Command {
 
 fn completions() -> Command {
     let notes = "Examples:
-  source <(orphanless completions bash)    # in ~/.bashrc
+  eval \"$(orphanless completions bash)\"    # in ~/.bashrc
   source <(orphanless completions zsh)     # in ~/.zshrc, after compinit
   orphanless completions fish | source     # in config.fish";
     Command::new("completions")

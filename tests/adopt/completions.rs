@@ -37,7 +37,6 @@ fn assert_completes(shell: &[&str], script: &str) {
 
 #[test]
 fn bash_completes() {
-    // Not `source <(...)`, which macOS's bash 3 lacks.
     let script = r#"
         eval "$(orphanless completions bash)"
         COMP_WORDS=($1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
