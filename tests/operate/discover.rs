@@ -24,7 +24,7 @@ fn discover_gives_the_ready_run_of_this_key_and_project() {
     }
     let table = scene.cli("discover web").success();
     assert_eq!(["PORT", "URL"].map(|at| cell(&table, 1, at)), ["4096", "http://127.0.0.1:4096/"]);
-    let found = scene.registry().discover("web", Duration::MAX).expect("a look");
+    let found = scene.registry().discover("web", PATIENCE).expect("a look");
     assert_eq!(found.map(|found| found.id), Some(run.id));
 }
 
