@@ -168,7 +168,7 @@ impl Tracker {
             if !spared {
                 self.sessions.note_member(process);
             }
-            if !process.exited && self.add(process.identity()) {
+            if !process.exited && self.add(process.identity()) && !self.needs_looking_at() {
                 change = change.max(Change::NewMember);
             }
             Some(spared)
@@ -232,7 +232,7 @@ impl Tracker {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Change {
     None,
-    /// It may have forked or exited before it was watched.
+    /// It may have forked before it was watched, and no timer will bring another look.
     NewMember,
     /// A process has come or gone that may be a member, and could not be examined.
     Unseen,
