@@ -5,12 +5,16 @@
 //! fits all that, nothing was missed. One that fits is never signalled for it.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 
 use super::lineage;
 use crate::model::event::Cast;
 use crate::model::identity::{Identity, Pid};
-use crate::sys::process;
-use crate::sys::table::Process;
+use crate::sys::table::{self, Process};
+use crate::sys::{os, process};
+
+/// How often the pids are listed again for those that were forked during a snapshot.
+const LISTINGS: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Doubt {
@@ -62,6 +66,22 @@ impl Doubt {
         };
         table.iter().filter(fits).map(|one| one.pid).collect()
     }
+}
+
+/// A snapshot takes time, and misses a process that forks and exits in it. So the newcomers are
+/// added until there is none, and the second value says whether it came to that.
+pub(super) fn whole_snapshot() -> io::Result<(Vec<Process>, bool)> {
+    let mut table = table::snapshot()?;
+    let mut listed: HashSet<Pid> = table.iter().map(|process| process.pid).collect();
+    for _ in 0..LISTINGS {
+        let newcomers: Vec<Pid> =
+            os::pids()?.into_iter().filter(|&pid| listed.insert(pid)).collect();
+        if newcomers.is_empty() {
+            return Ok((table, true));
+        }
+        table.extend(table::rows(newcomers)?);
+    }
+    Ok((table, false))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
@@ -20,7 +21,8 @@ use crate::sys::table::{self, Process};
 
 /// A tree that forks and exits without pause must not keep the loop from its deadlines.
 const REAPS_A_TURN: usize = 512;
-const FREEZE_ROUNDS: usize = 8;
+/// Freezing uses up the time that the tree has to be seen going.
+const FREEZE_LIMIT: Duration = Duration::from_millis(100);
 const LEFTOVERS_NAMED: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -230,7 +232,8 @@ impl Tree {
     /// root's group, it can be held still for a second one.
     fn tracked_tree_is_gone(&mut self) -> bool {
         let is_empty = |tree: &mut Tree| tree.roll_call().is_ok_and(|roll| roll.members.is_empty());
-        if !is_empty(self) {
+        let tracker = self.tracker.as_ref();
+        if tracker.is_some_and(|one| one.has_running_member(&mut self.exempt)) || !is_empty(self) {
             return false;
         }
         self.signal_tracked_group(SIGSTOP);
@@ -285,7 +288,11 @@ impl Tree {
     pub fn terminate_new_orphans(&mut self) {
         let all_asked =
             |children: Vec<Pid>| children.iter().all(|pid| self.asked.contains_key(pid));
-        if !self.is_tracked() && walk::own_children().is_ok_and(all_asked) {
+        let may_have_new = match &mut self.tracker {
+            Some(tracker) => tracker.take_news(),
+            None => !walk::own_children().is_ok_and(all_asked),
+        };
+        if !may_have_new {
             return;
         }
         let roll = match self.roll_call() {
@@ -323,12 +330,10 @@ impl Tree {
     /// One round of SIGKILL. Unless it is `thorough`, a subreaper kills only its own children,
     /// which needs no look at any process; their children are its own by the next round.
     pub fn kill(&mut self, thorough: bool) {
-        if self.is_tracked() {
-            self.freeze();
-        } else if !thorough && self.exempt.is_empty() && self.kill_children().is_ok() {
+        if !thorough && self.has_only_members_below() && self.kill_children().is_ok() {
             return;
         }
-        match self.roll_call() {
+        match if self.is_tracked() { self.freeze() } else { self.roll_call() } {
             Ok(roll) => drop(self.signal(&roll, roll.members.iter().collect(), &[SIGKILL])),
             Err(_) if self.has_only_members_below() => self.blind.kill(),
             Err(_) => self.signal_root(SIGKILL, self.exempt.is_empty()),
@@ -348,21 +353,24 @@ impl Tree {
     }
 
     /// Stops every member, and looks again until there is no new one. Killing a parent first
-    /// would cut the only link to a child that it had just forked.
-    fn freeze(&mut self) {
+    /// would cut the only link to a child that it had just forked. Returns the last look.
+    fn freeze(&mut self) -> io::Result<RollCall> {
         self.signal_tracked_group(SIGSTOP);
-        let mut stopping = HashSet::new();
-        for _ in 0..FREEZE_ROUNDS {
-            let Ok(roll) = self.roll_call() else { return };
+        let (began, mut stopping) = (Instant::now(), HashSet::new());
+        loop {
+            let roll = self.roll_call()?;
             // One that has had the signal and still runs may be in the middle of a fork.
             let is_done = |member: &Process| member.stopped || !stopping.contains(&member.pid);
-            let all_stopped = roll.members.iter().all(is_done);
+            let is_waiting = !roll.members.iter().all(is_done);
             let fresh: Vec<_> =
                 roll.members.iter().filter(|p| self.frozen.insert(p.identity())).collect();
-            if fresh.is_empty() && all_stopped {
-                return;
-            }
+            // However long the first look took, those that it stopped get a second.
+            let is_late = !stopping.is_empty() && began.elapsed() >= FREEZE_LIMIT;
+            let is_over = is_late || (fresh.is_empty() && !is_waiting);
             stopping.extend(self.signal(&roll, fresh, &[SIGSTOP]).iter().map(|member| member.pid));
+            if is_over || stopping.is_empty() {
+                return Ok(roll);
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use super::RollCall;
-use super::doubt::Doubt;
+use super::doubt::{self, Doubt};
 use super::lineage::{self, Mark};
 use super::sessions::Sessions;
 use super::spare::Exemptions;
@@ -22,8 +22,6 @@ use crate::sys::table::{self, Process};
 
 /// How often a look is repeated because the tree has changed under it.
 const LOOKS: usize = 4;
-/// How often the pids are listed again for those that were forked during a snapshot.
-const LISTINGS: usize = 16;
 /// How long one look waits for orphans that are in the middle of an exec to show their environment.
 const EXEC_PATIENCE: Duration = Duration::from_millis(50);
 
@@ -32,6 +30,9 @@ pub(crate) struct Tracker {
     id: String,
     supervisors: [Identity; 2],
     known: HashSet<Identity>,
+    /// The members of the last look, each with its parent.
+    last: Vec<(Identity, Pid)>,
+    has_news: bool,
     sessions: Sessions,
     /// The root, for as long as the process group that bears its pid may have a member.
     group: Option<Identity>,
@@ -53,6 +54,8 @@ impl Tracker {
             id: cast.id.clone(),
             supervisors: [cast.guard, cast.supervisor],
             known: cast.root.into_iter().collect(),
+            last: Vec::new(),
+            has_news: false,
             sessions: Sessions::new(cast.supervisor),
             group: cast.root.filter(|&root| matches!(table::find(root), Ok(Some(_)))),
             unmarked: HashSet::new(),
@@ -83,9 +86,23 @@ impl Tracker {
         self.events.as_ref().map(AsFd::as_fd)
     }
 
-    /// Whether an exit can go unannounced, so that only looking finds it.
+    fn is_told_all(&self) -> bool {
+        ProcessEvents::ARE_EXACT && self.events.is_some() && !self.has_unwatched
+    }
+
     pub fn needs_looking_at(&self) -> bool {
-        !ProcessEvents::ARE_EXACT || self.events.is_none() || self.has_unwatched
+        self.has_news || !self.is_told_all()
+    }
+
+    /// Whether a member has come, gone or changed its parent since this was last asked.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    /// Whether a member of the last look still runs. Unlike a look, this costs next to nothing.
+    pub fn has_running_member(&self, exempt: &mut Exemptions) -> bool {
+        let mut running = self.last.iter().filter_map(|&(member, _)| table::find(member).ok()?);
+        running.any(|member| !exempt.covers(&member, false))
     }
 
     /// Adds a root that has not yet run any code of its own.
@@ -93,7 +110,7 @@ impl Tracker {
         let (root, is_first) = (table::identify(root), self.known.is_empty());
         self.add(root);
         self.group = Some(root);
-        self.may_have_forked = !is_first || self.needs_looking_at();
+        self.may_have_forked = !is_first || !self.is_told_all();
     }
 
     /// Adds what an earlier, complete look found at the time `at`.
@@ -128,26 +145,33 @@ impl Tracker {
     pub fn roll_call(&mut self, exempt: &mut Exemptions) -> io::Result<RollCall> {
         let mut looks = 1;
         loop {
-            let (mut roll, change) = self.look(exempt)?;
-            if change == Change::None || looks == LOOKS {
-                roll.incomplete |= change == Change::Unseen && self.may_have_forked;
+            let (mut roll, changes) = self.look(exempt)?;
+            let may_have_missed = changes.unseen && self.may_have_forked;
+            // While there are members, another look follows anyway.
+            let is_settled = !(changes.unwatched || (may_have_missed && roll.members.is_empty()));
+            if is_settled || looks == LOOKS {
+                roll.incomplete |= may_have_missed;
+                let place = |member: &Process| (member.identity(), member.parent);
+                let last =
+                    std::mem::replace(&mut self.last, roll.members.iter().map(place).collect());
+                self.has_news |= last != self.last;
                 return Ok(roll);
             }
             looks += 1;
         }
     }
 
-    fn look(&mut self, exempt: &mut Exemptions) -> io::Result<(RollCall, Change)> {
+    fn look(&mut self, exempt: &mut Exemptions) -> io::Result<(RollCall, Changes)> {
         // Before the snapshot, so that whatever that misses is news again.
         if let Some(events) = &self.events {
             self.may_have_forked |= events.take().forked;
         }
         self.signal_group(0);
-        let (table, is_whole) = whole_snapshot()?;
+        let (table, is_whole) = doubt::whole_snapshot()?;
         self.sessions.review(&table, &self.known);
 
         let (mut roll, mut in_tree) = (RollCall::default(), HashSet::new());
-        let mut change = if is_whole { Change::None } else { Change::Unseen };
+        let mut changes = Changes { unseen: !is_whole, unwatched: false };
         let (strays, patient_until) = (self.doubt.strays(&table), Instant::now() + EXEC_PATIENCE);
         let own_pid = process::own_pid();
         lineage::descend(&table, |process, parent_is_spared: Option<&bool>| {
@@ -168,16 +192,15 @@ impl Tracker {
             if !spared {
                 self.sessions.note_member(process);
             }
-            if !process.exited && self.add(process.identity()) && !self.needs_looking_at() {
-                change = change.max(Change::NewMember);
-            }
+            changes.unwatched |=
+                !process.exited && self.add(process.identity()) && self.is_told_all();
             Some(spared)
         });
 
         let is_stray = |one: &&Process| strays.contains(&one.pid) && !in_tree.contains(&one.pid);
         for stray in table.iter().filter(is_stray).filter(|_| self.may_have_forked) {
             if table::is_gone(stray.identity()) {
-                change = Change::Unseen;
+                changes.unseen = true;
             } else {
                 // Were one with a spared name ours, it would be outside the verdict all the same.
                 roll.incomplete |= !exempt.would_cover(stray);
@@ -190,7 +213,7 @@ impl Tracker {
         roll.incomplete |= self.known.iter().any(|member| !present.contains(member));
         self.unmarked.retain(|process| present.contains(process));
         self.awaited.retain(|process| present.contains(process));
-        Ok((roll, change))
+        Ok((roll, changes))
     }
 
     /// During an exec a process shows neither arguments nor environment, and a root that starts
@@ -229,27 +252,9 @@ impl Tracker {
 }
 
 /// Why a look is worth repeating.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Change {
-    None,
-    /// It may have forked before it was watched, and no timer will bring another look.
-    NewMember,
+struct Changes {
+    /// A new member may have forked before it was watched, and no timer will bring another look.
+    unwatched: bool,
     /// A process has come or gone that may be a member, and could not be examined.
-    Unseen,
-}
-
-/// A snapshot takes time, and misses a process that forks and exits in it. So the newcomers are
-/// added until there is none, and the second value says whether it came to that.
-fn whole_snapshot() -> io::Result<(Vec<Process>, bool)> {
-    let mut table = table::snapshot()?;
-    let mut listed: HashSet<Pid> = table.iter().map(|process| process.pid).collect();
-    for _ in 0..LISTINGS {
-        let newcomers: Vec<Pid> =
-            os::pids()?.into_iter().filter(|&pid| listed.insert(pid)).collect();
-        if newcomers.is_empty() {
-            return Ok((table, true));
-        }
-        table.extend(table::rows(newcomers)?);
-    }
-    Ok((table, false))
+    unseen: bool,
 }

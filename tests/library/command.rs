@@ -10,7 +10,9 @@ use std::os::unix::net::UnixStream;
 
 use orphanless::{Cause, Command, Error, Lifetime, Stdio, StdioMode};
 
-use crate::stage::{BRIEF, ENDLESS, alone, assert_all_gone, program, shell, spawn_up, standin};
+#[cfg(target_os = "linux")]
+use crate::stage::spawn_up;
+use crate::stage::{BRIEF, ENDLESS, alone, assert_all_gone, program, shell, standin};
 use crate::support::{Scene, pattern};
 
 fn stdout_of(command: &mut Command) -> Vec<u8> {

@@ -142,7 +142,7 @@ fn a_setuid_or_setgid_host_is_never_a_supervisor() {
         }
 
         let spawning = scene.run(&hosting(&scene, &copy, "init spawn", "up"));
-        let mut asked = scene.command(&[&copy, "init", "say:main"]);
+        let mut asked = scene.command(&[copy.as_str(), "init", "say:main"]);
         let asked = Started(asked.env("ORPHANLESS_HOST", "3:1").spawn().unwrap()).finish();
         for output in [spawning, asked] {
             assert!(!output.status.success());

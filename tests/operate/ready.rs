@@ -9,7 +9,9 @@ use orphanless::{Cause, Error};
 use serde_json::json;
 
 use crate::desk::Said;
-use crate::support::{ENDLESS, PATIENCE, Scene, Started, pattern, within};
+#[cfg(target_os = "linux")]
+use crate::support::Started;
+use crate::support::{ENDLESS, PATIENCE, Scene, pattern, within};
 
 /// The stand-in, with steps that may hold white space.
 fn printing(scene: &Scene, steps: &[&str]) -> Vec<String> {

@@ -4,7 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
-use crate::common::{Staging, complaint, endless, read_all, shell, text};
+use crate::common::{Staging, endless, read_all, text};
+#[cfg(target_os = "linux")]
+use crate::common::{complaint, shell};
 use crate::support::{Scene, pattern};
 
 #[test]

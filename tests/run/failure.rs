@@ -1,5 +1,6 @@
 //! Bad input, and starts that fail.
 
+#[cfg(target_os = "linux")]
 use std::fs::File;
 
 use crate::common::{Staging, complaint, shell, text};
