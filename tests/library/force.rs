@@ -11,9 +11,6 @@ use crate::stage::{
 };
 use crate::support::{Scene, until};
 
-/// Of a session from `hasty`.
-const STOP_TIME: Duration = BRIEF.saturating_mul(4);
-
 /// For a supervisor that will not use its time.
 pub fn hasty(scene: &Scene, steps: &str) -> Command {
     let mut command = standin(scene, steps);
@@ -34,11 +31,15 @@ pub fn kill_both(child: &Child) {
 
 #[test]
 fn a_stopped_supervisor_gets_its_full_time_and_then_the_tree_is_forced() {
+    /// More than the slack that a close adds, so that a part that is left out shows.
+    const PART: Duration = Duration::from_millis(450);
     alone(|scene| {
         let bystander = scene.start(&scene.standin("name:bystander note-all up hang"));
         scene.saw("bystander", "up");
         for stop_guard_too in [false, true] {
-            let mut child = hasty(scene, STUBBORN).spawn().unwrap();
+            let mut command = hasty(scene, STUBBORN);
+            command.stdin_grace(PART).term_grace(PART).reap_timeout(PART).drain_timeout(PART);
+            let mut child = command.spawn().unwrap();
             let root = crate::support::Process(child.id() as i32);
             until("the root", || scene.all("root", "up").contains(&root).then_some(()));
             let both = supervisors(&child);
@@ -46,7 +47,7 @@ fn a_stopped_supervisor_gets_its_full_time_and_then_the_tree_is_forced() {
 
             let began = Instant::now();
             let report = child.close().unwrap();
-            assert!(began.elapsed() >= STOP_TIME);
+            assert!(began.elapsed() >= PART * 4);
             assert_eq!((report.cause, report.forced), (Cause::Close, true));
             assert!(report.error.as_ref().unwrap().contains("stop time"));
             assert_eq!(report.status, None, "nobody saw it");

@@ -144,9 +144,9 @@ fn a_setuid_or_setgid_host_is_never_a_supervisor() {
         let spawning = scene.run(&hosting(&scene, &copy, "init spawn", "up"));
         let mut asked = scene.command(&[copy.as_str(), "init", "say:main"]);
         let asked = Started(asked.env("ORPHANLESS_HOST", "3:1").spawn().unwrap()).finish();
-        for output in [spawning, asked] {
+        for (output, said) in [(spawning, "Command::supervisor"), (asked, "setuid")] {
             assert!(!output.status.success());
-            assert!(String::from_utf8_lossy(&output.stderr).contains("setuid"), "{output:?}");
+            assert!(String::from_utf8_lossy(&output.stderr).contains(said), "{output:?}");
         }
         assert_eq!(scene.journal().len(), 1, "only the failed spawn");
     }
