@@ -102,6 +102,9 @@ fn a_record_of_another_user_or_an_unreadable_one_is_neither_believed_nor_removed
 
 #[test]
 fn a_supervisor_that_gives_up_leaves_its_survivors_holding_the_key() {
+    if !nix::unistd::geteuid().is_root() {
+        return say_skipped("only root can start a process that it may not signal");
+    }
     let (powerless, other) =
         ("setpriv --bounding-set -kill --inh-caps -kill", "setpriv --reuid 65534");
     if !can_run(&format!("{powerless} {other} true")) {
