@@ -50,7 +50,16 @@ impl Diagnosis {
             (
                 "process-table",
                 os::pids().is_ok() && os::inspect(own_pid).is_ok_and(|found| found.is_some()),
-                "only the provider's process group is stopped, and a tree with others in it is `unverifiable`",
+                match backend::can_adopt_orphans() {
+                    true => {
+                        "the tree is found by trying every pid, which is slower; its processes have no \
+                         names, so --spare and `orphanless reclaim` find none"
+                    }
+                    false => {
+                        "only the provider's process group is stopped, and a tree with others in it is \
+                         `unverifiable`"
+                    }
+                },
             ),
             (
                 "subreaper",

@@ -74,20 +74,19 @@ fn an_unusable_state_folder_is_shown_and_does_not_fail_the_proof() {
     }
 }
 
-/// With no process table, nothing can find a helper that has left the provider's group.
+/// With neither a process table nor a subreaper, nothing can find a helper that has left the
+/// provider's group.
 #[test]
 #[cfg(target_os = "linux")]
 fn a_helper_that_is_left_fails_the_proof_and_is_dismissed() {
+    const WITHOUT_EITHER: &str = "exec strace -fo /dev/null -e trace=prctl -e inject=prctl:error=EINVAL \
+        unshare -Urm sh -c 'mount -t tmpfs none /proc && exec \"$@\"' sh \"$@\"";
     let scene = Scene::new();
-    let without_proc = |program: &str| {
-        let script =
-            format!("exec unshare -Urm sh -c 'mount -t tmpfs none /proc && {program}' \"$0\"");
-        scene.run(&["sh", "-c", &script, ORPHANLESS])
-    };
-    if !without_proc("true").status.success() {
-        return eprintln!("skipped: /proc cannot be hidden without user namespaces");
+    let run = |words: &[&str]| scene.run(&[&["sh", "-c", WITHOUT_EITHER, "sh"], words].concat());
+    if !run(&["true"]).status.success() {
+        return eprintln!("skipped: it needs strace and user namespaces");
     }
-    let output = without_proc("exec \"$0\" doctor");
+    let output = run(&[ORPHANLESS, "doctor"]);
     let text = String::from_utf8_lossy(&output.stdout);
     assert_eq!(output.status.code(), Some(1), "{text}");
     assert!(text.lines().any(|row| row.starts_with("process-table") && row.contains(" no ")));
