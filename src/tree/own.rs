@@ -1,13 +1,14 @@
 //! The tree as its supervisor has it: reaped, signalled rung by rung, and judged at the end.
 
+mod freeze;
+
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
+use libc::{SIGCONT, SIGKILL, SIGTERM};
 
 use super::blind::Blind;
 use super::spare::Exemptions;
@@ -21,8 +22,6 @@ use crate::sys::table::{self, Process};
 
 /// A tree that forks and exits without pause must not keep the loop from its deadlines.
 const REAPS_A_TURN: usize = 512;
-/// Freezing uses up the time that the tree has to be seen going.
-const FREEZE_LIMIT: Duration = Duration::from_millis(100);
 const LEFTOVERS_NAMED: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -228,27 +227,6 @@ impl Tree {
         }
     }
 
-    /// A process that forks and exits without pause is too quick for a snapshot. If it is in the
-    /// root's group, it can be held still for a second one.
-    fn tracked_tree_is_gone(&mut self) -> bool {
-        let is_empty = |tree: &mut Tree| tree.roll_call().is_ok_and(|roll| roll.members.is_empty());
-        let tracker = self.tracker.as_ref();
-        if tracker.is_some_and(|one| one.has_running_member(&mut self.exempt)) || !is_empty(self) {
-            return false;
-        }
-        self.signal_tracked_group(SIGSTOP);
-        let is_gone = is_empty(self);
-        self.signal_tracked_group(if is_gone { SIGKILL } else { SIGCONT });
-        is_gone
-    }
-
-    /// A spared process may be in the group.
-    fn signal_tracked_group(&mut self, number: i32) {
-        if let Some(tracker) = self.tracker.as_mut().filter(|_| self.exempt.is_empty()) {
-            tracker.signal_group(number);
-        }
-    }
-
     pub fn note_leftovers(&mut self) {
         self.leftovers = self.roll_call().map(|roll| roll.members).unwrap_or_default();
     }
@@ -352,28 +330,6 @@ impl Tree {
         Ok(())
     }
 
-    /// Stops every member, and looks again until there is no new one. Killing a parent first
-    /// would cut the only link to a child that it had just forked. Returns the last look.
-    fn freeze(&mut self) -> io::Result<RollCall> {
-        self.signal_tracked_group(SIGSTOP);
-        let (began, mut stopping) = (Instant::now(), HashSet::new());
-        loop {
-            let roll = self.roll_call()?;
-            // One that has had the signal and still runs may be in the middle of a fork.
-            let is_done = |member: &Process| member.stopped || !stopping.contains(&member.pid);
-            let is_waiting = !roll.members.iter().all(is_done);
-            let fresh: Vec<_> =
-                roll.members.iter().filter(|p| self.frozen.insert(p.identity())).collect();
-            // However long the first look took, those that it stopped get a second.
-            let is_late = !stopping.is_empty() && began.elapsed() >= FREEZE_LIMIT;
-            let is_over = is_late || (fresh.is_empty() && !is_waiting);
-            stopping.extend(self.signal(&roll, fresh, &[SIGSTOP]).iter().map(|member| member.pid));
-            if is_over || stopping.is_empty() {
-                return Ok(roll);
-            }
-        }
-    }
-
     /// Returns those that got the signals.
     fn signal<'a>(
         &mut self,
@@ -410,6 +366,10 @@ impl Tree {
     /// Writes what can be seen now into `report`. Whatever is still running is out of the tree
     /// from here on, so that the stop hook is not waited for together with it.
     pub fn judge(&mut self, report: &mut Report) {
+        // It may have gone since it was last asked after, and no status comes with that.
+        if matches!(self.root, Root::Elsewhere(root) if self.is_tracked() && table::is_gone(root)) {
+            self.note_root_exit(None);
+        }
         let gone = self.is_gone();
         let roll = self.roll_call().unwrap_or_else(|error| {
             report.add_error(&format!("the process table cannot be read: {error}"));

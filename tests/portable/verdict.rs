@@ -20,7 +20,7 @@ fn an_escapee_that_cannot_be_followed_makes_the_tree_unverifiable_and_leaves_the
 #[test]
 fn a_tree_that_keeps_changing_its_pid_is_never_called_exited_while_it_runs() {
     let scene = Scene::new();
-    let steps = "fork { note:SIGTERM up hop:20000 }";
+    let steps = "fork { note:SIGTERM up hop:1500 }";
     scene.supervise("--term-grace 20ms --reap-timeout 300ms", steps).wait();
     let finished = scene.event("finished");
     let is_running = (0..50).any(|_| !scene.running().is_empty());

@@ -72,7 +72,11 @@ fn a_process_whose_main_thread_has_ended_is_not_taken_for_dead() {
     scene.saw("helper", "SIGTERM");
     scene.event("root-exited");
     assert!(helper.is_alive() && run.process().is_alive());
-    helper.signal(SIGKILL);
+    // Through the run, which counts its leftovers only after it has announced the root's exit.
+    until("the end of the grace", || {
+        run.process().signal(nix::sys::signal::SIGINT);
+        (!helper.is_alive()).then_some(())
+    });
     assert_eq!(scene.finished("signal")["leftovers"]["count"], 1);
 }
 

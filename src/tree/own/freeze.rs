@@ -1,0 +1,58 @@
+//! Holds a tracked tree still, so that a snapshot shows all of it.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use libc::{SIGCONT, SIGKILL, SIGSTOP};
+
+use super::{RollCall, Tree};
+use crate::sys::table::Process;
+
+/// Freezing uses up the time that the tree has to be seen going.
+const FREEZE_LIMIT: Duration = Duration::from_millis(100);
+
+impl Tree {
+    /// A process that forks and exits without pause is too quick for a snapshot. If it is in the
+    /// root's group, it can be held still for a second one.
+    pub(super) fn tracked_tree_is_gone(&mut self) -> bool {
+        let is_empty = |tree: &mut Tree| tree.roll_call().is_ok_and(|roll| roll.members.is_empty());
+        let tracker = self.tracker.as_ref();
+        if tracker.is_some_and(|one| one.has_running_member(&mut self.exempt)) || !is_empty(self) {
+            return false;
+        }
+        self.signal_tracked_group(SIGSTOP);
+        let is_gone = is_empty(self);
+        self.signal_tracked_group(if is_gone { SIGKILL } else { SIGCONT });
+        is_gone
+    }
+
+    /// A spared process may be in the group.
+    pub(super) fn signal_tracked_group(&mut self, number: i32) {
+        if let Some(tracker) = self.tracker.as_mut().filter(|_| self.exempt.is_empty()) {
+            tracker.signal_group(number);
+        }
+    }
+
+    /// Stops every member, and looks again until there is no new one. Killing a parent first
+    /// would cut the only link to a child that it had just forked. Returns the last look.
+    pub(super) fn freeze(&mut self) -> io::Result<RollCall> {
+        self.signal_tracked_group(SIGSTOP);
+        let (began, mut stopping) = (Instant::now(), HashSet::new());
+        loop {
+            let roll = self.roll_call()?;
+            // One that has had the signal and still runs may be in the middle of a fork.
+            let is_done = |member: &Process| member.stopped || !stopping.contains(&member.pid);
+            let is_waiting = !roll.members.iter().all(is_done);
+            let fresh: Vec<_> =
+                roll.members.iter().filter(|p| self.frozen.insert(p.identity())).collect();
+            // However long the first look took, those that it stopped get a second.
+            let is_late = !stopping.is_empty() && began.elapsed() >= FREEZE_LIMIT;
+            let is_over = is_late || (fresh.is_empty() && !is_waiting);
+            stopping.extend(self.signal(&roll, fresh, &[SIGSTOP]).iter().map(|member| member.pid));
+            if is_over || stopping.is_empty() {
+                return Ok(roll);
+            }
+        }
+    }
+}
