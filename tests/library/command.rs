@@ -108,12 +108,17 @@ fn a_failed_spawn_is_typed_and_has_the_kind_that_std_gives() {
             (["true", &too_long], "/", "CannotStart", "too long"),
             (["true", "a\0b"], "/", "InvalidOption", "NUL"),
         ];
+        // A folder on the PATH that may not be searched would make a missing program forbidden.
+        let path = [("PATH", "/usr/bin:/bin")];
         for (words, folder, variant, named) in cases {
-            let error = program(scene, &words).current_dir(folder).spawn().unwrap_err();
+            let error = program(scene, &words).envs(path).current_dir(folder).spawn().unwrap_err();
             assert!(format!("{error:?}").starts_with(variant), "{error:?}");
             assert!(error.to_string().contains(named), "{error}");
-            let bare =
-                std::process::Command::new(words[0]).arg(words[1]).current_dir(folder).status();
+            let bare = std::process::Command::new(words[0])
+                .arg(words[1])
+                .envs(path)
+                .current_dir(folder)
+                .status();
             assert_eq!(io::Error::from(error).kind(), bare.unwrap_err().kind(), "{named}");
         }
     });

@@ -132,6 +132,7 @@ fn a_setuid_or_setgid_host_is_never_a_supervisor() {
         let copy = copy_of_host(&scene);
         let flags = nix::sys::statvfs::statvfs(scene.folder()).unwrap().flags();
         if flags.contains(nix::sys::statvfs::FsFlags::ST_NOSUID)
+            || !nix::unistd::geteuid().is_root()
             || std::os::unix::fs::chown(&copy, user, group).is_err()
         {
             return eprintln!("skipped: it takes root, and a /tmp that allows setuid programs");
