@@ -99,7 +99,9 @@ impl Run {
         self.voice.finish(&self.report, deadline);
         let status = self.explain();
         self.voice.flush_stderr(deadline);
-        if self.guard.is_some() && (self.owner_is_gone || self.job.guard_may_be_stopped) {
+        // After a stop there may be nobody left who would continue a guard that is stopped.
+        let was_stopped = self.owner_is_gone || self.report.cause != Cause::ProviderExited;
+        if self.guard.is_some() && (was_stopped || self.job.guard_may_be_stopped) {
             self.wake_guard();
         }
         // Closing each descriptor and restoring each handler would only delay the exit.

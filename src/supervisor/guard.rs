@@ -169,7 +169,8 @@ impl<'a> Guard<'a> {
 /// The ledger lags behind `fg`, and a shell that sees us stop again takes its terminal back.
 fn root_is_stopped(ledger: Ledger) -> bool {
     // One whose main thread has ended shows neither its state nor any memory.
-    let runs = |root: table::Process| !root.stopped && root.resident_bytes > 0;
-    ledger.root_stop().is_some()
-        && !ledger.root().and_then(|root| table::find(root).ok()?).is_some_and(runs)
+    let may_be =
+        |root: table::Process| root.stopped || (root.threads > 1 && root.resident_bytes == 0);
+    let seen = || Some(table::find(ledger.root()?).ok()?.is_some_and(may_be));
+    ledger.root_stop().is_some() && seen().unwrap_or(true)
 }

@@ -251,7 +251,11 @@ impl Run {
 
     fn on_timer(&mut self, timer: Timer) {
         match timer {
-            Timer::Ladder => self.feed(Input::Tick),
+            Timer::Ladder => {
+                // A rung can take longer than its wait, and exits in that time have not been heard.
+                self.on_children();
+                self.feed(Input::Tick);
+            }
             Timer::HookLadder => self.feed_hook(Input::Tick),
             Timer::HookLimit => self.feed_hook(Input::Terminate(Cause::Timeout)),
             Timer::Timeout => self.feed(Input::Terminate(Cause::Timeout)),

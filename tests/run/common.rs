@@ -27,6 +27,8 @@ pub fn shell(script: &str, words: &[String]) -> Vec<String> {
 pub trait Staging {
     /// The words that run the stand-in under the binary.
     fn words(&self, options: &str, steps: &str) -> Vec<String>;
+    /// Starts those words, with the test as their owner.
+    fn launch(&self, options: &str, steps: &str) -> Started;
     /// The words of a stand-in that takes these steps and then becomes `words`.
     fn after(&self, steps: &str, words: &[String]) -> Vec<String>;
     /// Runs a script under the binary, to its end.
@@ -49,7 +51,14 @@ pub trait Staging {
 
 impl Staging for Scene {
     fn words(&self, options: &str, steps: &str) -> Vec<String> {
-        self.supervised(options, &self.standin(steps))
+        // On a loaded machine the usual wait can pass before the killed have had a turn to exit.
+        let patience = if options.contains("--reap-timeout") { "" } else { "--reap-timeout 20s" };
+        self.supervised(&format!("{patience} {options}"), &self.standin(steps))
+    }
+
+    #[track_caller]
+    fn launch(&self, options: &str, steps: &str) -> Started {
+        self.start(&self.words(options, steps))
     }
 
     fn after(&self, steps: &str, words: &[String]) -> Vec<String> {

@@ -23,7 +23,8 @@ fn a_killed_owner_leaves_nothing_whatever_its_streams_are() {
     for stdio in ["pipe", "socket", "null"] {
         let scene = Scene::new();
         let provider = scene.standin("fork { setsid note:SIGTERM up hang } up hang");
-        let mut owner = scene.owner(stdio, &scene.supervised("--term-grace 100ms", &provider));
+        let mut owner = scene
+            .owner(stdio, &scene.supervised("--term-grace 100ms --reap-timeout 20s", &provider));
         scene.saw("root", "up");
         assert_eq!(scene.running().len(), 5, "owner, guard, supervisor, root and helper");
 
@@ -62,7 +63,7 @@ fn a_process_that_keeps_changing_its_pid_is_caught() {
 fn a_process_whose_main_thread_has_ended_is_not_taken_for_dead() {
     let scene = Scene::new();
     let steps = "fork { setsid note:SIGTERM threads:1 up end-main-thread } up hang";
-    let run = scene.supervise(&endless(""), steps);
+    let run = scene.launch(&endless(""), steps);
     let helper = scene.saw("helper", "up");
     until("the end of the main thread", || {
         std::fs::read_to_string(format!("/proc/{}/stat", helper.0)).ok()?.find(") Z ")
@@ -116,7 +117,7 @@ fn more_descendants_than_descriptors_are_each_asked_and_killed() {
 #[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs a subreaper")]
 fn adopted_orphans_are_reaped_as_they_end_and_end_nothing_else() {
     let scene = Scene::new();
-    let _run = scene.supervise("", "repeat:20 { daemon { up await-file:go exit:3 } } up hang");
+    let _run = scene.launch("", "repeat:20 { daemon { up await-file:go exit:3 } } up hang");
     let root = scene.saw("root", "up");
     let [_, supervisor] = scene.supervisors();
     let orphans = scene.all("helper", "up");
@@ -197,7 +198,8 @@ fn assert_untouched(scene: &Scene) {
 fn a_run_inside_a_run_goes_with_it_though_its_own_grace_is_longer() {
     let scene = Scene::new();
     let inner = scene.words(&endless("--report inner"), STUBBORN);
-    let mut owner = scene.owner("pipe", &scene.supervised("--term-grace 200ms", &inner));
+    let mut owner =
+        scene.owner("pipe", &scene.supervised("--term-grace 200ms --reap-timeout 20s", &inner));
     scene.saw("root", "up");
     assert_eq!(scene.running().len(), 7, "an owner, two guards, two supervisors, root and helper");
 

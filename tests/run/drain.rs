@@ -7,7 +7,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use crate::common::{Staging, endless, read_all, text};
 #[cfg(target_os = "linux")]
 use crate::common::{complaint, shell};
-use crate::support::{Scene, pattern};
+use crate::support::{IS_PORTABLE, Scene, pattern};
 
 #[test]
 fn a_late_reader_gets_everything_and_the_end_of_stdin_does_not_hurry_it() {
@@ -26,12 +26,13 @@ fn a_late_reader_gets_everything_and_the_end_of_stdin_does_not_hurry_it() {
 
 #[test]
 fn an_owner_that_waits_before_it_reads_gets_all_that_a_bare_pipe_holds() {
-    let full = if cfg!(target_os = "linux") { 65_536 } else { 16_000 };
+    // The last page or so fits only because the owner's pipe is enlarged.
+    let full = if IS_PORTABLE { 16_000 } else { 65_536 };
     for (steps, size) in
         [("repeat:1500 { out:0123456789 }".into(), 15_000), (format!("out-bytes:{full}"), full)]
     {
         let scene = Scene::new();
-        let mut run = scene.supervise("", &steps);
+        let mut run = scene.launch("", &steps);
         assert!(run.wait().success());
         assert_eq!(run.finish().stdout.len(), size);
     }

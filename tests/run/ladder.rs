@@ -16,7 +16,7 @@ use crate::support::{Scene, Started, pattern, until};
 #[test]
 fn a_session_climbs_each_rung_after_its_default_wait() {
     let scene = Scene::new();
-    let mut run = scene.supervise("--lifetime session", "note:SIGTERM up eof hang");
+    let mut run = scene.launch("--lifetime session", "note:SIGTERM up eof hang");
     scene.saw("root", "up");
 
     drop(run.stdin.take());
@@ -34,7 +34,7 @@ fn a_session_climbs_each_rung_after_its_default_wait() {
 fn a_session_that_ends_with_its_input_gets_no_signal_and_no_wait() {
     for options in ["--lifetime session", "--lifetime session --stdio direct"] {
         let scene = Scene::new();
-        let mut run = scene.supervise(&endless(options), "up eof await-file:go out:bye exit:5");
+        let mut run = scene.launch(&endless(options), "up eof await-file:go out:bye exit:5");
         scene.saw("root", "up");
 
         drop(run.stdin.take());
@@ -95,7 +95,7 @@ fn the_end_of_a_file_or_of_null_is_no_stop_in_a_session() {
 #[test]
 fn the_grace_begins_at_the_close_and_queued_input_arrives_during_it() {
     let scene = Scene::new();
-    let mut run = scene.supervise(&endless("--lifetime session"), "up await-file:go cat");
+    let mut run = scene.launch(&endless("--lifetime session"), "up await-file:go cat");
     scene.saw("root", "up");
     let (mut stdin, input, mut sent) = (run.stdin.take().unwrap(), pattern(1 << 22), 0);
     fcntl(&stdin, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
@@ -118,7 +118,7 @@ fn the_grace_begins_at_the_close_and_queued_input_arrives_during_it() {
 fn a_provider_that_has_closed_its_stdin_does_not_hide_the_close() {
     let scene = Scene::new();
     let options = endless("--lifetime session --stdin-grace 10ms");
-    let mut run = scene.supervise(&options, "close:0 up hang");
+    let mut run = scene.launch(&options, "close:0 up hang");
     scene.saw("root", "up");
 
     run.stdin.take().unwrap().write_all(b"unwanted").unwrap();
@@ -150,7 +150,7 @@ fn a_dead_owner_gets_the_close_that_it_would_have_asked_for() {
 #[test]
 fn a_stop_from_sigterm_ends_a_relayed_stdin_too() {
     let scene = Scene::new();
-    let mut run = scene.supervise(&endless("--lifetime session"), "note:SIGTERM up eof exit:5");
+    let mut run = scene.launch(&endless("--lifetime session"), "note:SIGTERM up eof exit:5");
     scene.saw("root", "up");
 
     run.process().signal(SIGTERM);
@@ -165,7 +165,7 @@ fn leftovers_get_their_grace_but_not_those_of_a_one_shot() {
     {
         let scene = Scene::new();
         let steps = "fork { note:SIGTERM up await:SIGTERM say:tidy } exit:5";
-        let mut run = scene.supervise(&endless(&format!("--lifetime {lifetime}")), steps);
+        let mut run = scene.launch(&endless(&format!("--lifetime {lifetime}")), steps);
 
         assert_eq!(run.finish().status.code(), Some(5));
         let finished = scene.finished("provider-exited");
@@ -180,7 +180,7 @@ fn each_process_gets_one_sigterm_and_one_sigcont_even_as_its_parent_goes() {
     let scene = Scene::new();
     let helper = "fork { note:SIGTERM note:SIGCONT up await:SIGCONT await-file:go }";
     let steps = format!("{helper} fork {{ setsid {helper} name:middle up hang }} up hang");
-    let run = scene.supervise(&endless(""), &steps);
+    let run = scene.launch(&endless(""), &steps);
     scene.saw("root", "up");
 
     run.process().signal(SIGTERM);
@@ -203,7 +203,7 @@ fn each_process_gets_one_sigterm_and_one_sigcont_even_as_its_parent_goes() {
 fn stopped_processes_are_continued_to_take_their_sigterm() {
     let scene = Scene::new();
     let steps = "note:SIGTERM fork { setsid up await:SIGTERM } up await:SIGTERM reap exit:5";
-    let mut run = scene.supervise(&endless(""), steps);
+    let mut run = scene.launch(&endless(""), steps);
     scene.saw("root", "up").freeze();
     scene.saw("helper", "up").freeze();
 
@@ -216,7 +216,7 @@ fn what_a_provider_starts_to_clean_up_with_is_left_to_finish() {
     let scene = Scene::new();
     let tidy = "fork { name:tidy up await-file:go say:done }";
     let steps = format!("fork {{ up hang }} note:SIGTERM up await:SIGTERM {tidy} reap");
-    let run = scene.supervise(&endless(""), &steps);
+    let run = scene.launch(&endless(""), &steps);
     scene.saw("root", "up");
 
     run.process().signal(SIGTERM);
@@ -229,7 +229,7 @@ fn what_a_provider_starts_to_clean_up_with_is_left_to_finish() {
 #[test]
 fn the_grace_ends_the_moment_that_the_last_process_goes() {
     let scene = Scene::new();
-    let mut run = scene.supervise(&endless(""), "fork { note:SIGTERM up hang } exit:5");
+    let mut run = scene.launch(&endless(""), "fork { note:SIGTERM up hang } exit:5");
     let helper = scene.saw("helper", "SIGTERM");
     assert!(run.process().is_alive());
 
@@ -241,7 +241,7 @@ fn the_grace_ends_the_moment_that_the_last_process_goes() {
 #[test]
 fn sigterms_without_end_do_not_restart_the_grace() {
     let scene = Scene::new();
-    let mut run = scene.supervise("--term-grace 500ms", STUBBORN);
+    let mut run = scene.launch("--term-grace 500ms", STUBBORN);
     scene.saw("root", "up");
 
     until("the end of the run", || {
@@ -260,7 +260,7 @@ fn an_idle_run_never_wakes_also_after_a_burst() {
     use std::io::Read;
 
     let scene = Scene::new();
-    let mut run = scene.supervise("--lifetime session --timeout 1h", "out-bytes:4000000 up hang");
+    let mut run = scene.launch("--lifetime session --timeout 1h", "out-bytes:4000000 up hang");
     run.stdout.as_mut().unwrap().read_exact(&mut vec![0; 4_000_000]).unwrap();
     scene.saw("root", "up");
     let supervisors = scene.supervisors();

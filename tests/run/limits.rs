@@ -7,7 +7,7 @@ use crate::support::{Scene, pattern};
 fn the_timeout_stops_the_tree_from_sigterm_and_says_so() {
     for options in ["--lifetime command", "--lifetime session", "--stdio direct"] {
         let scene = Scene::new();
-        let mut run = scene.supervise(&endless(&format!("{options} --timeout 200ms")), "hang");
+        let mut run = scene.launch(&endless(&format!("{options} --timeout 200ms")), "hang");
         assert!(complaint(&run.finish(), 124).contains("timeout of 200ms"));
         assert_eq!(scene.finished("timeout")["signal"], "SIGTERM");
         assert_eq!(scene.rungs(), ["sigterm"]);

@@ -66,7 +66,7 @@ fn the_end_of_the_spawning_thread_is_not_the_end_of_the_owner() {
     let scene = Scene::new();
     let mut run = std::thread::scope(|threads| {
         let spawner = threads.spawn(|| {
-            let run = scene.supervise("", "note-all up await:SIGUSR1 exit:5");
+            let run = scene.launch("", "note-all up await:SIGUSR1 exit:5");
             scene.saw("root", "up");
             run
         });

@@ -45,7 +45,7 @@ fn a_plain_run_is_three_events_with_every_field() {
 fn the_roots_exit_is_reported_at_once_and_its_leftovers_are_counted_and_named() {
     let scene = Scene::new();
     let steps = "repeat:12 { fork { ignore:SIGTERM up await-file:go } } exit:5";
-    let _run = scene.supervise(&endless(""), steps);
+    let _run = scene.launch(&endless(""), steps);
     assert_eq!(scene.event("root-exited")["code"], 5);
     let stopping = scene.event("stopping");
     assert_eq!([&stopping["cause"], &stopping["step"]], ["provider-exited", "sigterm"]);
@@ -83,7 +83,7 @@ fn a_fifo_without_a_reader_holds_up_no_start_and_keeps_the_events_for_one() {
     let scene = Scene::new();
     let path = scene.path("fifo");
     nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
-    let _run = scene.supervise("--report fifo", "up await-file:go");
+    let _run = scene.launch("--report fifo", "up await-file:go");
     scene.saw("root", "up");
 
     let fifo = within("the writer", || File::open(path).unwrap());

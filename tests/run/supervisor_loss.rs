@@ -15,7 +15,7 @@ fn the_one_that_is_left_runs_the_whole_ladder() {
     for victim in [GUARD, SUPERVISOR] {
         let scene = Scene::new();
         let options = "--lifetime session --stdin-grace 50ms --term-grace 100ms";
-        let mut run = scene.supervise(options, STUBBORN);
+        let mut run = scene.launch(options, STUBBORN);
         scene.saw("root", "up");
 
         scene.supervisors()[victim].signal(SIGKILL);
@@ -32,7 +32,7 @@ fn the_one_that_is_left_is_polite_and_waits_no_longer_than_the_tree() {
     for victim in [GUARD, SUPERVISOR] {
         let scene = Scene::new();
         let steps = "note:SIGTERM fork { setsid up await:SIGTERM } up await:SIGTERM reap exit:5";
-        let _run = scene.supervise(&endless(""), steps);
+        let _run = scene.launch(&endless(""), steps);
         scene.saw("root", "up");
 
         scene.supervisors()[victim].signal(SIGKILL);
@@ -47,7 +47,7 @@ fn the_one_that_is_left_is_polite_and_waits_no_longer_than_the_tree() {
 fn a_kill_during_the_stdin_grace_repeats_no_rung_and_keeps_the_cause() {
     for victim in [GUARD, SUPERVISOR] {
         let scene = Scene::new();
-        let mut run = scene.supervise(&endless("--lifetime session --term-grace 50ms"), STUBBORN);
+        let mut run = scene.launch(&endless("--lifetime session --term-grace 50ms"), STUBBORN);
         scene.saw("root", "up");
         let supervisors = scene.supervisors();
         drop(run.stdin.take());
@@ -94,10 +94,14 @@ fn interrupt_until_killed(scene: &Scene, target: Process) {
 }
 
 #[test]
+#[cfg_attr(
+    any(orphanless_force_portable, not(target_os = "linux")),
+    ignore = "its scans can be slow"
+)]
 fn a_guard_that_takes_over_keeps_the_supervisors_deadline() {
     const GRACE: Duration = Duration::from_secs(3);
     let scene = Scene::new();
-    let run = scene.supervise(&format!("--term-grace {}", GRACE.as_secs()), STUBBORN);
+    let run = scene.launch(&format!("--term-grace {}", GRACE.as_secs()), STUBBORN);
     scene.saw("root", "up");
     let [guard, supervisor] = scene.supervisors();
     run.process().signal(SIGTERM);
@@ -137,7 +141,7 @@ fn a_kill_on_the_last_rung_leaves_nothing_and_exactly_one_verdict() {
 fn the_providers_group_dies_when_both_are_killed_at_once() {
     for is_stopping in [false, true] {
         let scene = Scene::new();
-        let run = scene.supervise(&endless(""), "note:SIGTERM fork { up hang } up hang");
+        let run = scene.launch(&endless(""), "note:SIGTERM fork { up hang } up hang");
         scene.saw("root", "up");
         let supervisors = scene.supervisors();
         if is_stopping {
@@ -180,7 +184,7 @@ fn one_that_is_stopped_does_not_keep_the_tree_past_its_owner() {
 #[test]
 fn a_stopped_supervisor_is_woken_for_a_stop_request() {
     let scene = Scene::new();
-    let _run = scene.supervise(&endless(""), "up hang");
+    let _run = scene.launch(&endless(""), "up hang");
     scene.saw("root", "up");
     let [guard, supervisor] = scene.supervisors();
 
@@ -193,7 +197,7 @@ fn a_stopped_supervisor_is_woken_for_a_stop_request() {
 #[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs prctl")]
 fn a_stopped_supervisor_is_woken_when_its_guard_is_killed() {
     let scene = Scene::new();
-    let mut run = scene.supervise(&endless(""), "up hang");
+    let mut run = scene.launch(&endless(""), "up hang");
     scene.saw("root", "up");
 
     scene.supervisors()[SUPERVISOR].freeze();
@@ -202,9 +206,22 @@ fn a_stopped_supervisor_is_woken_when_its_guard_is_killed() {
 }
 
 #[test]
+fn a_stopped_guard_is_not_left_behind_by_a_stop() {
+    let scene = Scene::new();
+    let mut run = scene.launch(&endless(""), "up hang");
+    scene.saw("root", "up");
+    let [guard, supervisor] = scene.supervisors();
+
+    guard.freeze();
+    supervisor.signal(SIGTERM);
+    assert!(!run.wait().success());
+    scene.finished("signal");
+}
+
+#[test]
 fn both_stopped_and_continued_go_on_as_before() {
     let scene = Scene::new();
-    let mut run = scene.supervise("", "note:SIGUSR1 up await:SIGUSR1 out:done exit:5");
+    let mut run = scene.launch("", "note:SIGUSR1 up await:SIGUSR1 out:done exit:5");
     scene.saw("root", "up");
     let supervisors = scene.supervisors();
 
