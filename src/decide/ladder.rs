@@ -59,14 +59,13 @@ pub(crate) struct Ladder {
     policy: Policy,
     phase: Phase,
     cause: Option<Cause>,
-    root_gone: bool,
     /// Whether anything was asked that does not wait for a slow reader.
     hurried: bool,
 }
 
 impl Ladder {
     pub fn new(policy: Policy) -> Ladder {
-        Ladder { policy, phase: Phase::Running, cause: None, root_gone: false, hurried: false }
+        Ladder { policy, phase: Phase::Running, cause: None, hurried: false }
     }
 
     /// The ladder of a guard that takes over: it goes on from where the supervisor was.
@@ -110,9 +109,7 @@ impl Ladder {
             Input::Close(cause) => self.stop(cause, self.first_step_of_a_close(), now),
             Input::Terminate(cause) => self.stop(cause, Step::Sigterm, now),
             Input::Kill(cause) => self.stop(cause, Step::Sigkill, now),
-            Input::RootExited if self.root_gone => None,
             Input::RootExited => {
-                self.root_gone = true;
                 self.cause.get_or_insert(Cause::ProviderExited);
                 match self.policy.lifetime {
                     Lifetime::OneShot => self.climb_to(Step::Sigkill, now),

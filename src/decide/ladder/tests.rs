@@ -78,13 +78,13 @@ impl World {
 
     /// Two worlds that differ only in the time on their clocks have the same future.
     fn essence(&self) -> impl std::hash::Hash + Eq + use<> {
-        let Ladder { policy: _, mut phase, cause, root_gone, hurried } = self.ladder;
+        let Ladder { policy: _, mut phase, cause, hurried } = self.ladder;
         if let Phase::Stopping { until: at, .. } | Phase::Concluded { cut_off: Some(at), .. } =
             &mut phase
         {
             *at = at.saturating_sub(self.now);
         }
-        (phase, cause, root_gone, hurried, self.judge.memory)
+        (phase, cause, hurried, self.judge.memory)
     }
 }
 

@@ -44,6 +44,8 @@ fn it_agrees_with_a_sorted_list() {
                 }
             }
             assert_eq!(wheel.next_deadline(), list.first().map(|&(at, _)| at), "seed {seed}");
+            let filed: u32 = wheel.slots.as_flattened().iter().map(|set| set.count_ones()).sum();
+            assert_eq!(filed as usize, list.len(), "seed {seed}");
             let is_listed = list.iter().any(|&(_, listed)| listed == timer);
             assert_eq!(wheel.is_armed(timer), is_listed, "seed {seed}");
         }
