@@ -34,6 +34,9 @@
 //! no child of its own is reaped. With `default-features = false` the crate leaves out the
 //! command line and its dependencies.
 
+// The fuzz targets use the checks of the unit tests, and leave their other helpers unused.
+#![cfg_attr(fuzzing, allow(unused))]
+
 // Elsewhere nothing else is compiled, so that the one error is not buried under hundreds.
 cfg_if::cfg_if! {
     if #[cfg(not(any(target_os = "linux", target_os = "macos")))] {

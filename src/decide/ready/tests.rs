@@ -144,3 +144,12 @@ fn the_text_and_its_address_are_found_anywhere_in_an_endless_line() {
         }
     }
 }
+
+#[test]
+fn a_full_line_keeps_only_what_may_still_be_needed() {
+    let mut scanner = ReadyScanner::new("up");
+    scanner.feed(&[b'.'; LINE_LIMIT]);
+    assert_eq!(scanner.line.len(), super::TEXT_LIMIT);
+    let half = ".".repeat(LINE_LIMIT / 2);
+    assert!(scan("up", &format!("{half}up{half}{half}")).unwrap().line.starts_with("up"));
+}

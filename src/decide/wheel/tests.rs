@@ -77,3 +77,17 @@ fn an_idle_wheel_does_not_ask_for_the_time() {
     wheel.cancel(Timer::Look);
     assert_eq!(wheel.pop_due(|| unreachable!()), None);
 }
+
+/// Filed any other way the timers would still fire in order, but as from a plain list.
+#[test]
+fn a_deadline_is_filed_under_its_highest_digit_that_differs() {
+    let mut wheel = Wheel { now: 0x120, ..Wheel::default() };
+    for (timer, at) in [(Timer::Look, 0x123), (Timer::Settle, 0x15f), (Timer::Ladder, 0x700)] {
+        wheel.arm(timer, Moment::from_millis(at));
+    }
+    let filed = |level: usize, slot: usize| -> Vec<_> {
+        super::members(wheel.deadlines, wheel.slots[level][slot]).map(|(_, timer)| timer).collect()
+    };
+    let slots = [filed(0, 3), filed(1, 5), filed(2, 7)];
+    assert_eq!(slots, [[Timer::Look], [Timer::Settle], [Timer::Ladder]]);
+}
