@@ -28,6 +28,7 @@ type Bell = (UnixStream, UnixStream);
 pub(crate) struct Heard {
     decoder: Decoder,
     pub hello: bool,
+    pub registered: bool,
     pub cast: Option<Cast>,
     pub refusal: Option<Refusal>,
     pub ready: Option<Ready>,
@@ -51,6 +52,7 @@ impl Default for Heard {
         Heard {
             decoder: Decoder::new(NEWS_LIMIT),
             hello: false,
+            registered: false,
             cast: None,
             refusal: None,
             ready: None,
@@ -104,6 +106,7 @@ impl Heard {
     fn note(&mut self, news: News) {
         match news {
             News::Hello => self.hello = true,
+            News::Registered => self.registered = true,
             News::Started(cast) => self.cast = Some(cast),
             News::Refused(refusal) => self.refusal = Some(refusal),
             News::Ready(ready) => self.ready = Some(ready),

@@ -80,6 +80,8 @@ pub(crate) enum News {
     /// The first word to a host: the process that it started is a supervisor.
     Hello,
     Started(Cast),
+    /// The answer to [`Request::Register`].
+    Registered,
     Refused(Refusal),
     Ready(Ready),
     RootExited(RootExit),
@@ -107,6 +109,8 @@ pub(crate) enum Request {
     /// Nobody will read this output, 1 or 2, any more: the provider is not to block on it.
     Abandon(i32),
     Publish(u16),
+    /// Its record is missing, and is to be written again.
+    Register,
 }
 
 /// `message` as one line.

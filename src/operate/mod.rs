@@ -2,6 +2,7 @@
 
 pub(crate) mod publish;
 pub(crate) mod reclaim;
+mod restore;
 pub(crate) mod run;
 
 use std::io;
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::model::error::Error;
-use crate::registry::record::{self, Standing};
+use crate::registry::record::{self, Record, Standing};
 use crate::registry::state::{self, State};
 use crate::registry::sweep::{Sweep, Swept};
 use run::{Run, TreeSizes};
@@ -70,7 +71,7 @@ impl Registry {
 
     /// The runs of every project that are not known to be over, oldest first.
     pub fn list(&self) -> Result<Vec<Run>, Error> {
-        let records = record::all(&self.state).map_err(self.unusable())?;
+        let records = self.records()?;
         let sizes = if records.is_empty() { TreeSizes::default() } else { TreeSizes::take() };
         let mut runs: Vec<Run> = records
             .into_iter()
@@ -84,6 +85,7 @@ impl Registry {
     /// waits for one for at most `wait`, which may be zero.
     pub fn discover(&self, key: &str, wait: Duration) -> Result<Option<Run>, Error> {
         let (folder, began) = (self.state.folder_of(&self.project_path()), Instant::now());
+        let mut has_restored = false;
         loop {
             // A folder that is not listed may be somebody else's, with forged records in it.
             let is_ours = self.state.folders().map_err(self.unusable())?.contains(&folder);
@@ -93,6 +95,10 @@ impl Registry {
                         && record.key.as_deref() == Some(key)
                         && record.standing(&self.state.realm) == Standing::Supervised
                 });
+            if found.is_none() && !std::mem::replace(&mut has_restored, true) {
+                self.records()?;
+                continue;
+            }
             let found = found.and_then(|record| Run::new(record, &self.state, &TreeSizes::take()));
             match wait.checked_sub(began.elapsed()) {
                 Some(left) if found.is_none() => std::thread::sleep(left.min(DISCOVER_EVERY)),
@@ -105,6 +111,14 @@ impl Registry {
     /// empty. It never signals.
     pub fn sweep(&self) -> Result<Swept, Error> {
         Ok(Sweep::new(&self.state).map_err(self.unusable())?.finish())
+    }
+
+    fn records(&self) -> Result<Vec<Record>, Error> {
+        let records = record::all(&self.state).map_err(self.unusable())?;
+        match restore::missing_records(&self.state, &records) {
+            true => record::all(&self.state).map_err(self.unusable()),
+            false => Ok(records),
+        }
     }
 
     fn project_path(&self) -> PathBuf {

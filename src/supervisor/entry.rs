@@ -47,7 +47,7 @@ impl Entry {
         self.record.write(&setup.state, &self.folder)
     }
 
-    fn write_or_log(&self, setup: &Setup) {
+    pub fn write_or_log(&self, setup: &Setup) {
         if let Err(error) = self.write(setup) {
             log::warn!("the run is not in the registry at {:?}: {error}", setup.state.path);
         }

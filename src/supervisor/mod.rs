@@ -10,15 +10,18 @@
 
 mod ending;
 mod entry;
+mod findings;
 mod guard;
 mod hook;
 pub(crate) mod hosted;
 mod inspector;
 mod ledger;
 pub(crate) mod logger;
+mod machinery;
 mod outbox;
 mod peers;
 mod program;
+mod requests;
 mod run;
 mod setup;
 mod signals;

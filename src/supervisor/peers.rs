@@ -97,7 +97,7 @@ impl Peers {
         for Peer { outbox, is_host, .. } in &mut self.connected {
             match news {
                 News::Tail { .. } if !*is_host => {}
-                News::Tail { .. } | News::Ready(_) => outbox.push(&line),
+                News::Tail { .. } | News::Ready(_) | News::Registered => outbox.push(&line),
                 // There is a fixed number of each of the others, and none may be lost.
                 _ => outbox.push_last_word(&line),
             }

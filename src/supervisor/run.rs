@@ -1,19 +1,16 @@
 //! The one loop: it waits for anything to happen, and hands it to whoever deals with it.
 
 use std::io;
-use std::os::fd::AsRawFd;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll};
-use signal_hook_mio::v1_0::Signals;
+use mio::Events;
 
 use super::entry::Entry;
 use super::hook::Hook;
+use super::machinery::Machinery;
 use super::setup::Setup;
-use super::signals::{self, Route, SignalState};
+use super::signals::SignalState;
 use super::streams::Streams;
 use super::token;
 use super::voice::Voice;
@@ -22,46 +19,15 @@ use crate::decide::exit::Mishaps;
 use crate::decide::ladder::{Input, Ladder, Phase};
 use crate::decide::wheel::{Timer, Wheel};
 use crate::model::error::Refusal;
-use crate::model::event::{News, Request};
-use crate::model::plan::Bytes;
-use crate::model::report::{Cause, Ready, Report};
+use crate::model::report::{Cause, Report};
 use crate::owner::Owner;
 use crate::relay::GATHER;
 use crate::sys::endpoint::Endpoint;
-use crate::sys::signal::{self, Caught, SignalSet};
+use crate::sys::signal;
 use crate::tree::Tree;
 
 /// After a call has failed that the loop cannot do without, so that it does not spin.
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
-/// How long a line that holds the ready text may stay without an end before it counts as whole.
-const READY_QUIET: Duration = Duration::from_secs(2);
-/// How often a loaded relay is asked whether the load has passed.
-const SHRINK_AFTER: Duration = Duration::from_millis(250);
-/// A provider's stderr ends just before its exit is announced, and there may be things to say then.
-const STDERR_LINGER: Duration = Duration::from_millis(20);
-
-/// What the loop waits with.
-pub(super) struct Machinery {
-    pub poll: Poll,
-    signals: Signals,
-    /// The signals that the loop takes. All others stay blocked.
-    pub open: SignalSet,
-}
-
-impl Machinery {
-    pub fn new(setup: &Setup, owner: &Owner, tree: &Tree) -> io::Result<Machinery> {
-        let stops =
-            [SIGTERM, SIGINT, SIGHUP].into_iter().filter(|&number| !setup.ignored.contains(number));
-        let numbers = stops.chain([SIGCHLD]);
-        let (poll, mut signals) = (Poll::new()?, Signals::new(numbers.clone())?);
-        poll.registry().register(&mut signals, token::SIGNALS, Interest::READABLE)?;
-        for (fd, token) in [(owner.descriptor(), token::OWNER), (tree.events(), token::TREE)] {
-            let Some(fd) = fd else { continue };
-            poll.registry().register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)?;
-        }
-        Ok(Machinery { poll, signals, open: numbers.collect() })
-    }
-}
 
 /// What has to be looked at in this turn.
 #[derive(Debug, Default, PartialEq)]
@@ -99,9 +65,9 @@ pub(super) struct Run {
     pub mishaps: Mishaps,
     /// When the drain was to be cut off.
     pub cut_off: Option<Moment>,
-    is_ready: bool,
-    holds_stderr: bool,
-    tails_asked: u64,
+    pub is_ready: bool,
+    pub holds_stderr: bool,
+    pub tails_asked: u64,
 }
 
 impl Run {
@@ -282,113 +248,6 @@ impl Run {
     pub(super) fn arm_in(&mut self, timer: Timer, wait: Duration) {
         if !self.wheel.is_armed(timer) {
             self.wheel.arm(timer, self.voice.now().saturating_add(wait));
-        }
-    }
-
-    /// Acts on what relaying has brought to light.
-    pub(super) fn follow_streams(&mut self) {
-        if let Some(ready) = self.streams.inspector.take_ready() {
-            self.on_ready(ready);
-        }
-        match self.streams.inspector.is_promising() {
-            true => self.arm_in(Timer::ReadyQuiet, READY_QUIET),
-            false => self.wheel.cancel(Timer::ReadyQuiet),
-        }
-        if self.streams.inspector.is_over_limit() && !self.mishaps.truncated {
-            self.mishaps.truncated = true;
-            self.feed(Input::Terminate(Cause::OutputLimit));
-        }
-        if let Some(failure) = self.streams.take_input_failure() {
-            self.report.add_error(&failure);
-            self.mishaps.failed = true;
-        }
-        self.follow_hang_ups();
-        if self.streams.is_loaded() {
-            self.arm_in(Timer::Shrink, SHRINK_AFTER);
-        }
-        if self.holds_stderr && self.streams.is_done_with_stderr() {
-            self.holds_stderr = false;
-            self.arm_in(Timer::StderrEnd, STDERR_LINGER);
-        }
-    }
-
-    fn on_ready(&mut self, ready: Ready) {
-        log::info!("ready: {:?}", ready.line);
-        self.wheel.cancel(Timer::ReadyTimeout);
-        self.streams.inspector.stop_scanning();
-        if let Some(entry) = self.entry.as_mut().filter(|_| self.ladder.phase() == Phase::Running) {
-            entry.note_ready(&self.setup, &ready);
-        }
-        match std::mem::replace(&mut self.is_ready, true) {
-            false => self.voice.announce(News::Ready(ready)),
-            true => self.voice.peers.tell(&News::Ready(ready)),
-        }
-    }
-
-    fn hear_peers(&mut self) {
-        let heard = self.voice.peers.hear(self.machinery.poll.registry());
-        self.due.peers |= heard.more;
-        for request in heard.requests {
-            match request {
-                Request::Close => self.feed(Input::Close(Cause::Close)),
-                Request::Terminate => self.feed(Input::Terminate(Cause::Close)),
-                Request::Kill => self.feed(Input::Kill(Cause::Close)),
-                Request::Signal(number) if self.hook.is_none() => {
-                    self.tree.signal_root(number, false)
-                }
-                Request::Signal(_) => {}
-                Request::Tail => {
-                    self.tails_asked += 1;
-                    self.streams.catch_up(self.machinery.poll.registry());
-                    self.tell_tail();
-                }
-                Request::Abandon(number) => {
-                    self.streams.stop_waiting_for_reader((number as usize).wrapping_sub(1))
-                }
-                Request::Publish(port) => {
-                    self.on_ready(Ready { line: String::new(), url: None, port: Some(port) })
-                }
-            }
-        }
-        if heard.host_left && matches!(self.owner, Owner::OutOfSight) {
-            self.on_owner_gone();
-        }
-    }
-
-    pub(super) fn tell_tail(&mut self) {
-        if let Some(tail) = self.streams.inspector.tail() {
-            self.voice.peers.tell(&News::Tail { asked: self.tails_asked, bytes: Bytes(tail) });
-        }
-    }
-
-    fn hear_guard(&mut self) {
-        let mut bytes = [0; 64];
-        match self.guard.as_mut().map(|link| link.read(&mut bytes)) {
-            Some(Ok(0)) => self.on_guard_lost(),
-            Some(Ok(count)) => {
-                self.due.guard = true;
-                for &byte in &bytes[..count] {
-                    self.on_signal(signals::from_byte(byte), Route::ThroughGuard);
-                }
-            }
-            Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => {
-                self.on_guard_lost()
-            }
-            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Some(Err(_)) => {
-                std::thread::sleep(PAUSE_AFTER_FAILURE);
-                self.due.guard = true;
-            }
-            None => {}
-        }
-    }
-
-    fn hear_signals(&mut self) {
-        for number in self.machinery.signals.pending() {
-            match number {
-                SIGCHLD => self.due.children = true,
-                _ => self.on_signal(Caught { number, by_terminal: false }, Route::Direct),
-            }
         }
     }
 }

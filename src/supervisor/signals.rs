@@ -1,10 +1,13 @@
 //! What a signal to the guard or the supervisor leads to.
 
+use std::io;
 use std::time::Duration;
 
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+use libc::{
+    SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH,
+};
 
-use super::run::Run;
+use super::run::{PAUSE_AFTER_FAILURE, Run};
 use super::setup::Setup;
 use crate::decide::ladder::{Input, Phase};
 use crate::model::report::Cause;
@@ -40,7 +43,7 @@ pub(super) fn is_stop_request(setup: &Setup, caught: Caught) -> bool {
 
 /// How a signal came. `pkill` sends one each way, which is still one interrupt.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Route {
+enum Route {
     ThroughGuard,
     Direct,
 }
@@ -55,7 +58,38 @@ pub(super) struct SignalState {
 }
 
 impl Run {
-    pub(super) fn on_signal(&mut self, caught: Caught, route: Route) {
+    pub(super) fn hear_guard(&mut self) {
+        let mut bytes = [0; 64];
+        match self.guard.as_mut().map(|link| link.read(&mut bytes)) {
+            Some(Ok(0)) => self.on_guard_lost(),
+            Some(Ok(count)) => {
+                self.due.guard = true;
+                for &byte in &bytes[..count] {
+                    self.on_signal(from_byte(byte), Route::ThroughGuard);
+                }
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => {
+                self.on_guard_lost()
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Some(Err(_)) => {
+                std::thread::sleep(PAUSE_AFTER_FAILURE);
+                self.due.guard = true;
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn hear_signals(&mut self) {
+        for number in self.machinery.signals.pending() {
+            match number {
+                SIGCHLD => self.due.children = true,
+                _ => self.on_signal(Caught { number, by_terminal: false }, Route::Direct),
+            }
+        }
+    }
+
+    fn on_signal(&mut self, caught: Caught, route: Route) {
         let number = caught.number;
         log::debug!("got signal {number}");
         let is_job_alone = !self.setup.at_terminal();

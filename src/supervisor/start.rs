@@ -7,8 +7,9 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::entry::Entry;
+use super::machinery::Machinery;
 use super::program::Program;
-use super::run::{Machinery, Run};
+use super::run::Run;
 use super::setup::Setup;
 use super::streams::Streams;
 use super::voice::Voice;

@@ -5,7 +5,8 @@ use std::process::ExitStatus;
 use std::time::Instant;
 
 use super::entry::Entry;
-use super::run::{Machinery, PAUSE_AFTER_FAILURE, Run};
+use super::machinery::Machinery;
+use super::run::{PAUSE_AFTER_FAILURE, Run};
 use super::setup::Setup;
 use super::voice::{Voice, deadline_in};
 use crate::decide::exit;

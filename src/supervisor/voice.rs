@@ -114,7 +114,11 @@ impl Voice {
             News::RootExited(exit) => self.record(&Event::RootExited(*exit)),
             &News::Stopping { cause, step } => self.record(&Event::Stopping { cause, step }),
             News::Finished(report) => self.record(&Event::Finished(report)),
-            News::Hello | News::Started(_) | News::Refused(_) | News::Tail { .. } => {}
+            News::Hello
+            | News::Registered
+            | News::Started(_)
+            | News::Refused(_)
+            | News::Tail { .. } => {}
         }
     }
 

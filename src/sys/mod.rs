@@ -16,6 +16,7 @@
 //! | `open_process`, `signal_through` | a descriptor that stands for one process: readable at its exit, safe to signal |
 //! | `read_nowait`, `write_nowait` | use a blocking pipe without blocking |
 //! | `splice`, `pipe_size`, `set_pipe_size`, `claim_pipe_pages` | move bulk data without copying it |
+//! | `SocketSplicer`, `send_buffer`, `set_send_buffer` | the same towards a socket |
 //! | `start_sharing_memory` | start a child without copying page tables |
 //! | `Backstop` | have the kernel kill the provider if guard and supervisor die together |
 //!
@@ -31,7 +32,7 @@
 //! | `ProcessEvents` | a descriptor that is readable when a watched process may have forked or exited |
 //! | `pipe`, `socket_pair`, `reopen`, `with_descriptors_settled`, `OPEN_DESCRIPTORS` | making descriptors |
 //! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_terminal` | using them without blocking |
-//! | `listen`, `connect`, `stop_listening`, `peer_user` | the control socket |
+//! | `listen`, `listening`, `connect`, `stop_listening`, `peer_user` | the control socket |
 //! | `own_executable`, `is_in_executable`, `is_main_thread`, `is_privileged`, `set_name`, `forbid_core_dump` | this process |
 //! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `sent_by_terminal` | signals and waiting |
 

@@ -167,6 +167,20 @@ fn a_run_whose_state_was_removed_goes_on_and_writes_its_next_news() {
 }
 
 #[test]
+fn a_live_run_whose_record_was_removed_is_still_listed_discovered_and_stopped() {
+    let scene = Scene::new();
+    let run = scene.live("--key web --ready-line on", "out:on=:81 close:1 up hang");
+    run.event("ready");
+    let clean = || fs::remove_dir_all(scene.path("state")).expect("a removal");
+    clean();
+    assert_eq!(scene.column("list", "root_pid"), [json!(run.root.0)]);
+    clean();
+    assert_eq!(scene.ask("discover web")["port"], 81);
+    clean();
+    assert_eq!(scene.column("stop --all", "cause"), [json!("close")]);
+}
+
+#[test]
 fn a_link_under_the_temporary_name_is_not_written_through() {
     let scene = Scene::new();
     scene.postpone_sweep();

@@ -11,7 +11,8 @@ use crate::garble::Trial;
 use crate::model::plan::{Bytes, Plan};
 use crate::model::report::{MOST_LISTED, Spared, Survivor};
 
-const REQUESTS: [Request; 7] = [
+const REQUESTS: [Request; 8] = [
+    Request::Register,
     Request::Close,
     Request::Terminate,
     Request::Kill,

@@ -97,6 +97,16 @@ pub(crate) fn connect(_state: &Path, name: &str) -> io::Result<UnixStream> {
     Ok(stream.into())
 }
 
+/// The names that anybody listens on, some of them more than once.
+pub(crate) fn listening() -> Vec<String> {
+    let sockets = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let sockets = String::from_utf8_lossy(&sockets);
+    sockets
+        .lines()
+        .filter_map(|line| Some(line.split_once(" @orphanless/")?.1.to_owned()))
+        .collect()
+}
+
 pub(crate) fn stop_listening(_state: &Path, _name: &str) {}
 
 pub(crate) fn peer_user(stream: &UnixStream) -> io::Result<u32> {

@@ -57,6 +57,21 @@ pub(crate) fn connect(_state: &Path, name: &str) -> io::Result<UnixStream> {
     Ok(stream)
 }
 
+/// The names that anybody listens on, or has left behind.
+pub(crate) fn listening() -> Vec<String> {
+    let name = |entry: fs::DirEntry| {
+        Some(
+            entry
+                .file_name()
+                .to_str()?
+                .strip_prefix("orphanless-")?
+                .strip_suffix(".socket")?
+                .to_owned(),
+        )
+    };
+    fs::read_dir("/tmp").into_iter().flatten().flatten().filter_map(name).collect()
+}
+
 pub(crate) fn stop_listening(_state: &Path, name: &str) {
     let _may_never_have_been_made = fs::remove_file(socket_path(name));
 }

@@ -1,0 +1,37 @@
+//! What the loop waits with: the poll, and the self-pipe that brings signals into it.
+
+use std::io;
+use std::os::fd::AsRawFd;
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use mio::unix::SourceFd;
+use mio::{Interest, Poll};
+use signal_hook_mio::v1_0::Signals;
+
+use super::setup::Setup;
+use super::token;
+use crate::owner::Owner;
+use crate::sys::signal::SignalSet;
+use crate::tree::Tree;
+
+pub(super) struct Machinery {
+    pub poll: Poll,
+    pub signals: Signals,
+    /// The signals that the loop takes. All others stay blocked.
+    pub open: SignalSet,
+}
+
+impl Machinery {
+    pub fn new(setup: &Setup, owner: &Owner, tree: &Tree) -> io::Result<Machinery> {
+        let stops =
+            [SIGTERM, SIGINT, SIGHUP].into_iter().filter(|&number| !setup.ignored.contains(number));
+        let numbers = stops.chain([SIGCHLD]);
+        let (poll, mut signals) = (Poll::new()?, Signals::new(numbers.clone())?);
+        poll.registry().register(&mut signals, token::SIGNALS, Interest::READABLE)?;
+        for (fd, token) in [(owner.descriptor(), token::OWNER), (tree.events(), token::TREE)] {
+            let Some(fd) = fd else { continue };
+            poll.registry().register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)?;
+        }
+        Ok(Machinery { poll, signals, open: numbers.collect() })
+    }
+}
