@@ -45,7 +45,10 @@ pub fn within<T: Send + 'static>(what: &str, work: impl FnOnce() -> T + Send + '
 
 /// What the stand-in's `out-bytes:N` writes.
 pub fn pattern(count: usize) -> Vec<u8> {
-    (0..=250).cycle().take(count).collect()
+    // Byte by byte, megabytes would take an unoptimised build most of a test's time.
+    let mut bytes = Vec::from_iter(0..=250).repeat(count / 251 + 1);
+    bytes.truncate(count);
+    bytes
 }
 
 /// Asserts that a tree was seen gone. The portable backend may say `unverifiable` instead, since
