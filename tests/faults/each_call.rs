@@ -8,6 +8,7 @@ use nix::errno::Errno::{EINTR, EMFILE, EPERM, ESRCH};
 use crate::calls::{Failure, failures};
 use crate::injector::{Call, Injector, Rule};
 use crate::scenario::Scenario;
+use crate::support::ENDLESS;
 
 /// How many faults of a scenario are tried unless `FAULTS` is set.
 const SAMPLE: usize = 20;
@@ -46,10 +47,14 @@ impl Fault {
 
     /// Returns whether the run came to the call, which depends on its timing.
     fn try_on(self, scenario: Scenario) -> bool {
-        let outcome = scenario.play(self.rule(), false);
-        match (self.failure, self.call.name) {
-            (Failure::Error(EINTR) | Failure::ShortWrite, _) => outcome.assert_unharmed(),
-            (Failure::Error(EPERM), "kill") if self.lasts => outcome.assert_honest(),
+        // Only where no signal may be sent is anything allowed to survive.
+        let is_powerless =
+            self.lasts && (self.call.name, self.failure) == ("kill", Failure::Error(EPERM));
+        let outcome =
+            scenario.play(self.rule(), false, if is_powerless { "50ms" } else { ENDLESS });
+        match self.failure {
+            Failure::Error(EINTR) | Failure::ShortWrite => outcome.assert_unharmed(),
+            _ if is_powerless => outcome.assert_honest(),
             _ => outcome.assert_stopped(),
         }
         !outcome.log.failed.is_empty()
@@ -57,7 +62,7 @@ impl Fault {
 }
 
 fn all_faults(scenario: Scenario) -> Vec<Fault> {
-    let untouched = scenario.play(Box::new(|_| None), false);
+    let untouched = scenario.play(Box::new(|_| None), false, ENDLESS);
     untouched.assert_unharmed();
     let mut faults = Vec::new();
     for (&(role, name), &count) in &untouched.log.counts {

@@ -3,9 +3,10 @@
 use nix::errno::Errno::{self, EACCES, EINVAL, ENOENT, ENOSYS, EOPNOTSUPP, EPERM};
 
 use crate::calls::Failure;
-use crate::injector::Injector;
+use crate::injector::{Call, Injector};
 use crate::outcome::Outcome;
 use crate::scenario::Scenario::{self, *};
+use crate::support::ENDLESS;
 
 const STOPS: [Scenario; 4] = [Keyed, OwnerKilled, SupervisorKilled, GuardKilled];
 
@@ -14,12 +15,12 @@ const STOPS: [Scenario; 4] = [Keyed, OwnerKilled, SupervisorKilled, GuardKilled]
 fn without(refused: &[(&'static str, Errno)], scenarios: &[Scenario], check: impl Fn(&Outcome)) {
     for scenario in scenarios.iter().filter(|_| Injector::is_available()) {
         let list = refused.to_vec();
-        let rule = move |call: crate::injector::Call| {
+        let rule = move |call: Call| {
             list.iter()
                 .find(|(name, _)| *name == call.name)
                 .map(|&(_, errno)| Failure::Error(errno))
         };
-        let outcome = scenario.play(Box::new(rule), true);
+        let outcome = scenario.play(Box::new(rule), true, ENDLESS);
         println!("{scenario:?} without {refused:?}: {:?}", outcome.log.counts);
         for (name, _) in refused {
             assert!(outcome.log.count(name) > 0, "{scenario:?} never came to {name}");
@@ -48,7 +49,7 @@ fn without_signals_through_pidfds_kill_sends_them() {
     for errno in [ENOSYS, EPERM] {
         without(&[("pidfd_send_signal", errno)], &STOPS, |outcome| {
             outcome.assert_unharmed();
-            assert!(outcome.heard_sigterm >= 3, "each helper is asked first");
+            assert!(outcome.log.sigterms >= 3, "each helper is asked first");
         });
     }
 }
@@ -95,6 +96,6 @@ fn without_a_subreaper_the_tree_is_tracked_and_a_miss_is_admitted() {
     without(&[("subreaper", EPERM)], &STOPS, |outcome| {
         outcome.assert_true_verdict();
         assert!(outcome.survivors.len() <= 1, "{:?}", outcome.survivors);
-        assert!(outcome.heard_sigterm >= 2, "the helpers that left the session are found");
+        assert!(outcome.log.sigterms >= 2, "the helpers that left the session are found");
     });
 }

@@ -37,6 +37,8 @@ pub struct Log {
     pub processes: Vec<Process>,
     pub counts: BTreeMap<(Role, &'static str), usize>,
     pub failed: Vec<Call>,
+    /// How many SIGTERMs were let through.
+    pub sigterms: usize,
     pub guard_exit_code: Option<i32>,
     /// While this is set, calls are neither counted nor failed.
     pub is_paused: bool,
@@ -127,7 +129,11 @@ fn decide(held: &Held, log: &mut Log, rule: &mut Rule) -> Option<Result<usize, i
     let count = log.counts.entry((role, name)).or_default();
     *count += 1;
     let call = Call { role, name, nth: *count };
-    let result = match rule(call)? {
+    let failure = rule(call);
+    let is_sigterm =
+        matches!(name, "kill" | "pidfd_send_signal") && held.argument(1) == libc::SIGTERM;
+    log.sigterms += usize::from(is_sigterm && failure.is_none());
+    let result = match failure? {
         Failure::Error(errno) => Err(errno as i32),
         Failure::ShortWrite => Ok(held.write_a_part()?),
     };

@@ -13,8 +13,6 @@ pub struct Outcome {
     /// Those of the tree that ran after guard and supervisor had ended.
     pub survivors: Vec<Process>,
     pub report: Vec<String>,
-    /// How many helpers had SIGTERM.
-    pub heard_sigterm: usize,
     pub hook_runs: usize,
     pub stdout: Vec<u8>,
     pub stderr: String,

@@ -60,14 +60,14 @@ impl Scenario {
         pattern(if matches!(self, Pipes | Sockets) { BULK } else { 0 })
     }
 
-    fn command(self, scene: &Scene) -> Command {
+    fn command(self, scene: &Scene, reap_timeout: &str) -> Command {
         let (options, steps) = match self {
             Pipes | Sockets => ("--lifetime session --stdin-grace 100s", "up cat".into()),
             Keyed => ("--key k --on-stop echo>>hooked", format!("{ESCAPEES} up")),
             OwnerKilled => ("--lifetime session --stdin-grace 10ms", format!("{ESCAPEES} up hang")),
             _ => ("", format!("{ESCAPEES} up hang")),
         };
-        let options = format!("{options} --term-grace 30ms --reap-timeout 3s");
+        let options = format!("{options} --term-grace 30ms --reap-timeout {reap_timeout}");
         let run = scene.supervised(&options, &scene.standin(&steps));
         if self != OwnerKilled {
             return scene.command(&run);
@@ -78,9 +78,9 @@ impl Scenario {
 
     /// Plays it to the end of guard and supervisor. Where its start is like that of another
     /// scenario, `rule` holds from the start only if `from_the_start` says so.
-    pub fn play(self, rule: Rule, from_the_start: bool) -> Outcome {
+    pub fn play(self, rule: Rule, from_the_start: bool, reap_timeout: &str) -> Outcome {
         let scene = Scene::new();
-        let mut command = self.command(&scene);
+        let mut command = self.command(&scene, reap_timeout);
         let sockets = (self == Sockets).then(|| {
             let [(input, stdin), (output, stdout)] = [(); 2].map(|()| UnixStream::pair().unwrap());
             command.stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout));
@@ -115,7 +115,6 @@ impl Scenario {
         let mut tree: Vec<Process> = ["root", "helper"].map(|who| scene.all(who, "up")).concat();
         tree.retain(|process| process.is_alive());
         let (log, report) = (injector.log().clone(), scene.lines("report"));
-        let heard_sigterm = scene.all("helper", "SIGTERM").len();
         let hook_runs = scene.lines("hooked").len();
         let has_started = scene.journal().iter().any(|entry| entry.who != "owner");
         // Survivors may hold the streams.
@@ -128,7 +127,7 @@ impl Scenario {
             has_started,
             survivors: tree,
             report,
-            heard_sigterm,
+
             hook_runs,
             stdout,
             stderr,
