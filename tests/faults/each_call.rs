@@ -47,13 +47,15 @@ impl Fault {
 
     /// Returns whether the run came to the call, which depends on its timing.
     fn try_on(self, scenario: Scenario) -> bool {
-        // Only where no signal may be sent is anything allowed to survive.
+        // Where no signal may be sent, the run ends at its reap timeout.
         let is_powerless =
             self.lasts && (self.call.name, self.failure) == ("kill", Failure::Error(EPERM));
         let outcome =
             scenario.play(self.rule(), false, if is_powerless { "50ms" } else { ENDLESS });
         match self.failure {
             Failure::Error(EINTR) | Failure::ShortWrite => outcome.assert_unharmed(),
+            // Tracking can miss the daemon, and then says so in the verdict alone.
+            _ if self.call.name == "subreaper" => outcome.assert_true_verdict(),
             _ if is_powerless => outcome.assert_honest(),
             _ => outcome.assert_stopped(),
         }
