@@ -89,8 +89,11 @@ fn a_folder_of_roots_serves_whoever_can_write_to_it() {
 #[test]
 fn a_record_of_another_user_or_an_unreadable_one_is_neither_believed_nor_removed() {
     let Some(scene) = shared_scene() else { return };
-    let run = scene.live("", "up hang");
-    chown(run.record(), Some(NOBODY), None).expect("an owner");
+    // A sidecar, since a supervisor would write its record again.
+    let _sidecar = scene.start(&scene.standin("publish:own:1 hang"));
+    scene.saw("root", "published");
+    assert_eq!(scene.column("list", "key"), [json!("own")]);
+    chown(&scene.records()[0], Some(NOBODY), None).expect("an owner");
     assert_eq!(scene.ask("list"), json!([]));
     assert_eq!(scene.ask("sweep")["kept"], 1);
 
