@@ -152,19 +152,36 @@ pub(crate) fn take_inherited(number: RawFd) -> io::Result<OwnedFd> {
 /// The descriptors past the standard three that the provider will inherit. Only for a process
 /// that is becoming a guard, whose earlier code never runs again.
 pub(crate) fn take_extras() -> Vec<OwnedFd> {
+    let numbers = low_numbers_if_all().unwrap_or_else(listed_numbers);
+    let extras = numbers.into_iter().filter(|&number| number > STDERR && survives_exec(number));
+    // SAFETY: each is open, and is none of ours, which are all closed on exec. Whatever else
+    // owned it is never used or dropped again.
+    extras.map(|number| unsafe { OwnedFd::from_raw_fd(number) }).collect()
+}
+
+/// Since Linux 6.2 the size of the list is the number of open descriptors. Where the first few are
+/// all of them, it need not be read, which would make the kernel build an inode for each.
+fn low_numbers_if_all() -> Option<Vec<RawFd>> {
+    let count = std::fs::metadata(os::OPEN_DESCRIPTORS).ok()?.len();
+    let mut asked: [libc::pollfd; 64] =
+        std::array::from_fn(|number| libc::pollfd { fd: number as RawFd, events: 0, revents: 0 });
+    // SAFETY: the pointer is to that many `pollfd`s.
+    check(unsafe { libc::poll(asked.as_mut_ptr(), asked.len() as libc::nfds_t, 0) }).ok()?;
+    let open = asked.iter().filter(|answer| answer.revents & libc::POLLNVAL == 0);
+    Some(open.map(|answer| answer.fd).collect::<Vec<_>>())
+        .filter(|open| count > 0 && open.len() as u64 == count)
+}
+
+fn listed_numbers() -> Vec<RawFd> {
     /// Without a list of the open ones, this many are tried.
     const GUESS: RawFd = 1024;
-    let numbers: Vec<RawFd> = match std::fs::read_dir(os::OPEN_DESCRIPTORS) {
+    match std::fs::read_dir(os::OPEN_DESCRIPTORS) {
         Ok(entries) => {
             let names = entries.map_while(Result::ok).map(|entry| entry.file_name());
             names.filter_map(|name| name.to_str()?.parse().ok()).collect()
         }
         Err(_) => (0..GUESS).collect(),
-    };
-    let extras = numbers.into_iter().filter(|&number| number > STDERR && survives_exec(number));
-    // SAFETY: each is open, and is none of ours, which are all closed on exec. Whatever else
-    // owned it is never used or dropped again.
-    extras.map(|number| unsafe { OwnedFd::from_raw_fd(number) }).collect()
+    }
 }
 
 /// How many bytes wait in a pipe or socket.
