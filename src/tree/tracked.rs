@@ -128,6 +128,11 @@ impl Tracker {
         is_new
     }
 
+    /// Whether the root's process group may still have a member, be it a zombie.
+    pub fn has_group(&self) -> bool {
+        self.group.is_some()
+    }
+
     /// Signals the root's process group, in one step that no fork can slip through.
     pub fn signal_group(&mut self, number: i32) {
         // A pid is not given out again while a group bears it. So the group is the root's, unless

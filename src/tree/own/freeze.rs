@@ -8,6 +8,7 @@ use libc::{SIGCONT, SIGKILL, SIGSTOP};
 
 use super::{RollCall, Tree};
 use crate::sys::table::Process;
+use crate::tree::tracked::Tracker;
 
 /// Freezing uses up the time that the tree has to be seen going.
 const FREEZE_LIMIT: Duration = Duration::from_millis(100);
@@ -20,6 +21,9 @@ impl Tree {
         let tracker = self.tracker.as_ref();
         if tracker.is_some_and(|one| one.has_running_member(&mut self.exempt)) || !is_empty(self) {
             return false;
+        }
+        if !self.tracker.as_ref().is_some_and(Tracker::has_group) {
+            return true;
         }
         self.signal_tracked_group(SIGSTOP);
         let is_gone = is_empty(self);
