@@ -31,9 +31,13 @@ orphanless::init_before_main!();
 
 fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match doctor::parts::play(&words) {
-        Some(played) => played.map(|()| ExitCode::SUCCESS),
-        None => match grammar::for_words(&words).try_get_matches_from(&words) {
+    let outcome = match (doctor::parts::play(&words), &words[..]) {
+        (Some(played), _) => played.map(|()| ExitCode::SUCCESS),
+        // With no option there is nothing to parse, and building the grammar is a tenth of a start.
+        (None, [_, dashes, program, args @ ..]) if dashes == "--" => {
+            Err(orphanless::Command::new(program).args(args).exec().into())
+        }
+        (None, _) => match grammar::for_words(&words).try_get_matches_from(&words) {
             Ok(matches) => dispatch(&matches),
             // Help, or the version.
             Err(asked) if !asked.use_stderr() => asked.print().map(|()| ExitCode::SUCCESS),

@@ -59,11 +59,10 @@ pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> E
     if setup.plan.on_stop.is_none() {
         process::leave_working_folder();
     }
-    let identity = table::identify(supervisor);
     let death = Guard::new(&setup, &owner, supervisor, link).outlive_supervisor();
     match setup.ledger.exit() {
         Some(status) => status,
-        None => takeover::take_over(setup, voice, owner, identity, death),
+        None => takeover::take_over(setup, voice, owner, supervisor, death),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::sys::shared::shared_words;
 /// Each fact is one word, so a kill never leaves half of it. Zero means that it is not known.
 #[derive(Clone, Copy)]
 enum Word {
+    SupervisorStart,
     RootPid,
     RootStart,
     RootStatus,
@@ -45,6 +46,14 @@ impl Ledger {
 
     fn get(self, word: Word) -> Option<u64> {
         self.word(word).load(SeqCst).checked_sub(1)
+    }
+
+    pub fn note_supervisor(self, supervisor: Identity) {
+        self.set(Word::SupervisorStart, Some(supervisor.start));
+    }
+
+    pub fn supervisor_start(self) -> Option<u64> {
+        self.get(Word::SupervisorStart)
     }
 
     /// Where the provider writes its own pid, just before it runs the program.

@@ -43,6 +43,7 @@ pub(super) fn supervise(
 ) -> ExitStatus {
     let ledger = setup.ledger;
     let itself = table::identify(process::own_pid());
+    ledger.note_supervisor(itself);
     let cast = setup.cast(itself, None);
     let status = match equip(&setup, &cast, owner, link) {
         Ok((owner, link, tree, machinery)) => {

@@ -13,7 +13,7 @@ use crate::decide::exit;
 use crate::decide::ladder::{Input, Ladder};
 use crate::decide::wheel::Timer;
 use crate::model::event::Cast;
-use crate::model::identity::Identity;
+use crate::model::identity::{Identity, Pid};
 use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Step};
 use crate::owner::{Fate, Owner};
@@ -25,7 +25,7 @@ pub(super) fn take_over(
     setup: Setup,
     mut voice: Voice,
     owner: Owner,
-    supervisor: Identity,
+    supervisor: Pid,
     death: Option<ExitStatus>,
 ) -> ExitStatus {
     let ledger = setup.ledger;
@@ -37,7 +37,9 @@ pub(super) fn take_over(
     let root = ledger.root().map(|root| {
         if root.start == 0 && setup.guard_adopts { table::identify(root.pid) } else { root }
     });
-    let cast = setup.cast(supervisor, root);
+    // One that did not get to note its start has started nothing, and any earlier time will do.
+    let start = ledger.supervisor_start().unwrap_or(setup.id.guard.start);
+    let cast = setup.cast(Identity { pid: supervisor, start }, root);
     let mut tree = Tree::new(tracker(&cast), &setup.id.spare);
     if let Some(root) = root {
         tree.inherit(root, ledger.root_status());
