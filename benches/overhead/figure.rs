@@ -116,7 +116,7 @@ impl fmt::Display for Figure {
             write!(
                 f,
                 "\n{}",
-                format!("  {name:<40} {:>9} {ratio:>7}   {spread}", short(*median)).trim_end()
+                format!("  {name:<46} {:>9} {ratio:>7}   {spread}", short(*median)).trim_end()
             )?;
         }
         Ok(())

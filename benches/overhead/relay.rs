@@ -28,6 +28,7 @@ struct Flow {
 struct Flowed {
     mib_a_second: f64,
     cpu_millis_a_gib: f64,
+    writer_busy_percent: f64,
 }
 
 fn flow(
@@ -45,22 +46,30 @@ fn flow(
         (running.0.stdin.take().ok_or(io::ErrorKind::NotConnected)?, std::fs::File::from(ours));
     await_word(&mut output)?;
     let wrapper = running.wrapper(&provider[0]);
-    let cpu_before = procs::cpu_millis(&wrapper);
+    let mut writer = running.wrapper("");
+    writer.retain(|pid| !wrapper.contains(pid));
+    let (cpu_before, writer_before) = (procs::cpu_millis(&wrapper), procs::cpu_millis(&writer));
     let (time, ()) =
         timed(|| input.write_all(b".").and_then(|()| receive(&mut output, total, thorough)))?;
     let cpu = procs::cpu_millis(&wrapper) - cpu_before;
+    let writer_busy_percent =
+        (procs::cpu_millis(&writer) - writer_before) / 10.0 / time.as_secs_f64();
     drop(input);
     running.succeed()?;
     let mib = total as f64 / MIB as f64;
-    Ok(Flowed { mib_a_second: mib / time.as_secs_f64(), cpu_millis_a_gib: cpu * 1024.0 / mib })
+    Ok(Flowed {
+        mib_a_second: mib / time.as_secs_f64(),
+        cpu_millis_a_gib: cpu * 1024.0 / mib,
+        writer_busy_percent,
+    })
 }
 
-/// The speed, and the CPU time that the wrapper itself spends.
-fn flows(name: &str, lineup: &[Contender], how: Flow) -> io::Result<[Figure; 2]> {
+/// The speed, the CPU time that the wrapper itself spends, and how near the writer is to its limit.
+fn flows(name: &str, lineup: &[Contender], how: Flow) -> io::Result<[Figure; 3]> {
     in_turns(1, lineup, |contender| {
         flow(contender, Flow { total: how.total / 8, thorough: true, ..how })
     })?;
-    let samples = in_turns(9, lineup, |contender| flow(contender, how))?;
+    let samples = in_turns(15, lineup, |contender| flow(contender, how))?;
     let figure = |name: &str, unit, value: fn(&Flowed) -> f64| {
         Figure::new(
             name,
@@ -72,6 +81,9 @@ fn flows(name: &str, lineup: &[Contender], how: Flow) -> io::Result<[Figure; 2]>
         figure(name, "MiB/s", |flowed| flowed.mib_a_second).against_first(),
         figure(&format!("{name}: the wrapper's CPU time"), "ms/GiB", |flowed| {
             flowed.cpu_millis_a_gib
+        }),
+        figure(&format!("{name}: the writer's use of one processor"), "%", |flowed| {
+            flowed.writer_busy_percent
         }),
     ])
 }
@@ -89,7 +101,7 @@ pub fn to_a_socket(field: &Field) -> io::Result<Vec<Figure>> {
 
 pub fn short_lines(field: &Field) -> io::Result<Vec<Figure>> {
     let lines = Flow { total: 80 * 100_000, piece: 80, ..BULK };
-    let [speed, _] =
+    let [speed, ..] =
         flows("80-byte lines, one write each", &field.lineup(&[BARE, "| cat"], &[""]), lines)?;
     Ok(vec![speed])
 }

@@ -23,7 +23,7 @@ const STEPS_A_TURN: usize = 32;
 
 /// The pause between two batches of a bulk flow. A relay that is woken for each write takes the
 /// processor from the writer or the reader each time, and the pipe's lock too.
-pub(crate) const GATHER: Duration = Duration::from_micros(80);
+pub(crate) const GATHER: Duration = Duration::from_micros(110);
 
 /// Sees each piece that is read, and says how much of its start is to be delivered.
 pub(crate) type Tap<'a> = Option<&'a mut dyn FnMut(&[u8]) -> usize>;
