@@ -1,6 +1,8 @@
 //! The tree as its supervisor has it: reaped, signalled rung by rung, and judged at the end.
 
 mod freeze;
+mod rungs;
+mod verdict;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -8,21 +10,16 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use libc::{SIGCONT, SIGKILL, SIGTERM};
-
 use super::blind::Blind;
 use super::spare::Exemptions;
 use super::tracked::Tracker;
 use super::{RollCall, walk};
-use crate::model::error::errno_of;
 use crate::model::identity::{Identity, Pid};
-use crate::model::report::{Leftovers, Report, Verdict};
 use crate::sys::process::{self, Waited};
 use crate::sys::table::{self, Process};
 
 /// A tree that forks and exits without pause must not keep the loop from its deadlines.
 const REAPS_A_TURN: usize = 512;
-const LEFTOVERS_NAMED: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Root {
@@ -225,180 +222,5 @@ impl Tree {
                 .roll_call()
                 .is_ok_and(|roll| roll.members.is_empty() && roll.zombies.is_empty()),
         }
-    }
-
-    pub fn note_leftovers(&mut self) {
-        self.leftovers = self.roll_call().map(|roll| roll.members).unwrap_or_default();
-    }
-
-    /// SIGTERM and then SIGCONT to every member, parents first: a shell that outlived its child
-    /// would go on to its next command.
-    pub fn terminate(&mut self) {
-        match self.roll_call() {
-            Ok(roll) => self.ask_to_exit(&roll, |_| true),
-            Err(_) if self.has_only_members_below() => self.terminate_blindly(),
-            Err(error) => {
-                log::warn!(
-                    "the process table cannot be read, so only the root's group gets SIGTERM: {error}"
-                );
-                for number in [SIGTERM, SIGCONT] {
-                    self.signal_root(number, self.exempt.is_empty());
-                }
-                if let Root::Child(root) = self.root {
-                    self.asked.insert(root, 0);
-                }
-            }
-        }
-    }
-
-    /// Whether any child of ours may be stopped without a look at it.
-    fn has_only_members_below(&self) -> bool {
-        !self.is_tracked() && self.exempt.is_empty()
-    }
-
-    fn terminate_blindly(&mut self) {
-        let asked = self.blind.terminate(|child| !self.asked.contains_key(child));
-        self.asked.extend(asked.into_iter().map(|child| (child, 0)));
-    }
-
-    /// SIGTERM to orphans that have had none, with their descendants: those that were forked as
-    /// the others got theirs. What a running member starts to clean up with is left to finish.
-    pub fn terminate_new_orphans(&mut self) {
-        let all_asked =
-            |children: Vec<Pid>| children.iter().all(|pid| self.asked.contains_key(pid));
-        let may_have_new = match &mut self.tracker {
-            Some(tracker) => tracker.take_news(),
-            None => !walk::own_children().is_ok_and(all_asked),
-        };
-        if !may_have_new {
-            return;
-        }
-        let roll = match self.roll_call() {
-            Ok(roll) => roll,
-            Err(_) if self.has_only_members_below() => return self.terminate_blindly(),
-            Err(_) => return,
-        };
-        let mut sheltered: HashSet<Pid> = HashSet::new();
-        for member in &roll.members {
-            if self.was_asked(member) || sheltered.contains(&member.parent) {
-                sheltered.insert(member.pid);
-            }
-        }
-        self.ask_to_exit(&roll, |member| !sheltered.contains(&member.pid));
-    }
-
-    /// For a guard that takes over after the SIGTERM rung: nobody gets a second one.
-    pub fn assume_terminated(&mut self) {
-        let members = self.roll_call().map(|roll| roll.members).unwrap_or_default();
-        self.asked.extend(members.iter().map(|member| (member.pid, member.start)));
-    }
-
-    fn was_asked(&self, member: &Process) -> bool {
-        self.asked.get(&member.pid).is_some_and(|&start| start == member.start || start == 0)
-    }
-
-    fn ask_to_exit(&mut self, roll: &RollCall, chosen: impl Fn(&Process) -> bool) {
-        let members =
-            roll.members.iter().filter(|member| chosen(member) && !self.was_asked(member));
-        for member in self.signal(roll, members.collect(), &[SIGTERM, SIGCONT]) {
-            self.asked.insert(member.pid, member.start);
-        }
-    }
-
-    /// One round of SIGKILL. Unless it is `thorough`, a subreaper kills only its own children,
-    /// which needs no look at any process; their children are its own by the next round.
-    pub fn kill(&mut self, thorough: bool) {
-        if !thorough && self.has_only_members_below() && self.kill_children().is_ok() {
-            return;
-        }
-        match if self.is_tracked() { self.freeze() } else { self.roll_call() } {
-            Ok(roll) => drop(self.signal(&roll, roll.members.iter().collect(), &[SIGKILL])),
-            Err(_) if self.has_only_members_below() => self.blind.kill(),
-            Err(_) => self.signal_root(SIGKILL, self.exempt.is_empty()),
-        }
-        self.signal_tracked_group(SIGKILL);
-    }
-
-    fn kill_children(&mut self) -> io::Result<()> {
-        for child in walk::own_children()?.into_iter().filter(|&child| self.killed.insert(child)) {
-            // A group is killed in one step that no fork can slip through.
-            let _leads_no_group = process::signal_group_of_child(child, SIGKILL);
-            if let Err(error) = process::signal_child(child, SIGKILL) {
-                self.refusals.insert(child, errno_of(&error));
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns those that got the signals.
-    fn signal<'a>(
-        &mut self,
-        roll: &RollCall,
-        targets: Vec<&'a Process>,
-        signals: &[i32],
-    ) -> Vec<&'a Process> {
-        let (own_pid, tracked) = (process::own_pid(), self.is_tracked());
-        let parents: HashSet<Pid> =
-            roll.members.iter().map(|member| member.pid).chain([own_pid]).collect();
-        let send = |target: &&Process| {
-            // Start times are too coarse to tell apart two holders of a pid within one tick.
-            let is_in_tree = |now: &Process| {
-                parents.contains(&now.parent)
-                    || now.parent == target.parent
-                    || (tracked && now.session == target.session)
-            };
-            let sent = if target.parent == own_pid {
-                signals
-                    .iter()
-                    .try_for_each(|&number| process::signal_child(target.pid, number))
-                    .map(|()| true)
-            } else {
-                table::signal_if(target.identity(), signals, is_in_tree)
-            };
-            sent.unwrap_or_else(|error| {
-                self.refusals.insert(target.pid, errno_of(&error));
-                false
-            })
-        };
-        targets.into_iter().filter(send).collect()
-    }
-
-    /// Writes what can be seen now into `report`. Whatever is still running is out of the tree
-    /// from here on, so that the stop hook is not waited for together with it.
-    pub fn judge(&mut self, report: &mut Report) {
-        // It may have gone since it was last asked after, and no status comes with that.
-        if matches!(self.root, Root::Elsewhere(root) if self.is_tracked() && table::is_gone(root)) {
-            self.note_root_exit(None);
-        }
-        let gone = self.is_gone();
-        let roll = self.roll_call().unwrap_or_else(|error| {
-            report.add_error(&format!("the process table cannot be read: {error}"));
-            RollCall { incomplete: true, ..RollCall::default() }
-        });
-        let seen_alive = |pid| roll.members.iter().any(|member| member.pid == pid);
-        report.status = self.root_status();
-        report.root = match self.root {
-            Root::None => Verdict::NeverStarted,
-            Root::Exited(_) => Verdict::Exited,
-            Root::Child(_) => Verdict::Live,
-            Root::Elsewhere(root) if seen_alive(root.pid) => Verdict::Live,
-            Root::Elsewhere(_) => Verdict::Unverifiable,
-        };
-        report.tree = Some(match (gone, roll.incomplete) {
-            _ if !roll.members.is_empty() || report.root == Verdict::Live => Verdict::Live,
-            (true, false) => Verdict::Exited,
-            (false, _) | (_, true) => Verdict::Unverifiable,
-        });
-        report.survivors = roll.survivors(&self.refusals);
-        report.spared = roll.spared();
-
-        let remaining: HashSet<Identity> =
-            roll.members.iter().chain(&roll.spared).map(Process::identity).collect();
-        self.leftovers.retain(|leftover| !remaining.contains(&leftover.identity()));
-        let names =
-            self.leftovers.iter().take(LEFTOVERS_NAMED).map(Process::display_name).collect();
-        report.leftovers = Leftovers { count: std::mem::take(&mut self.leftovers).len(), names };
-        remaining.into_iter().for_each(|process| self.exempt.add(process));
-        self.root = Root::None;
     }
 }
