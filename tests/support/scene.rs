@@ -4,6 +4,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use nix::sys::signal::{Signal, kill};
@@ -26,8 +27,21 @@ pub struct Scene {
     _folder: tempfile::TempDir,
 }
 
+/// Under `nohup`, or as a background job, the tests inherit these signals as ignored, and so would
+/// all that they start. A handler is not inherited.
+fn heed_stop_signals() {
+    static HEEDED: Once = Once::new();
+    HEEDED.call_once(|| {
+        for number in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            signal_hook::flag::register_conditional_default(number, Arc::new(true.into()))
+                .expect("a handler");
+        }
+    });
+}
+
 impl Scene {
     pub fn new() -> Scene {
+        heed_stop_signals();
         let folder = tempfile::Builder::new()
             .prefix("scene-")
             .rand_bytes(12)
