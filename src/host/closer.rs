@@ -7,6 +7,7 @@ use super::link::{Heard, Kinship, Link, Outcome, after, lock};
 use crate::model::error::Error;
 use crate::model::event::Request;
 use crate::model::identity::Identity;
+use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Step, Verdict};
 use crate::sys::{process, table};
 use crate::tree::force::Force;
@@ -84,6 +85,8 @@ impl Closer {
             let mut supervisors = [link.cast.guard, link.cast.supervisor].into_iter();
             let is_asked = request != Request::Kill
                 && supervisors.any(|one| table::signal(one, &[libc::SIGTERM]).unwrap_or(false));
+            heard.is_owed_sigterm =
+                !is_asked && request != Request::Kill && link.kinship == Kinship::Listed;
             time = if is_asked { time } else { Duration::ZERO };
         }
         if link.kinship == Kinship::Listed {
@@ -154,6 +157,9 @@ impl Closer {
                     survivors: link.survivors.clone(),
                     ..Report::unseen(report.cause)
                 });
+                if link.heard().is_owed_sigterm {
+                    force.terminate(link.stop_time.min(Policy::default().term_grace));
+                }
                 force.apply(&mut report);
             }
             None => {}

@@ -44,6 +44,8 @@ pub(crate) struct Heard {
     /// When a close that has been asked for is forced, if ever.
     pub force_at: Option<Instant>,
     pub close_was_asked: bool,
+    /// Whether there was no supervisor left to ask, so that the polite part falls to us.
+    pub is_owed_sigterm: bool,
     bell: Weak<Bell>,
 }
 
@@ -66,6 +68,7 @@ impl Default for Heard {
             has_ended: false,
             force_at: None,
             close_was_asked: false,
+            is_owed_sigterm: false,
             bell: Weak::new(),
         }
     }

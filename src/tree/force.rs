@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use libc::{SIGKILL, SIGSTOP};
+use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
 use super::spare::Exemptions;
 use super::tracked::Tracker;
@@ -43,6 +43,20 @@ impl Force {
         let is_complete = self.cast.adopts_orphans && report.tree == Some(Verdict::Live);
         let at = if is_complete { os::start_now() } else { self.cast.guard.start };
         self.tracker.add_findings(report.survivors.iter().map(|survivor| survivor.identity()), at);
+    }
+
+    /// For a tree that no supervisor has asked to end: SIGTERM, and the wait for its effect.
+    pub fn terminate(&mut self, grace: Duration) {
+        let mut asked = self.roll_call().map(|roll| roll.members).unwrap_or_default();
+        asked.retain(|member| {
+            table::signal(member.identity(), &[SIGTERM, SIGCONT]).unwrap_or(false)
+        });
+        let began = Instant::now();
+        while !asked.iter().all(|member| table::is_gone(member.identity()))
+            && began.elapsed() < grace
+        {
+            std::thread::sleep(LOOK_EVERY);
+        }
     }
 
     /// Kills the tree, then guard and supervisor, and writes what was seen into `report`.

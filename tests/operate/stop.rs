@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use orphanless::{Cause, Verdict};
 use serde_json::json;
 
-use crate::desk::{Said, WITH_ESCAPEE, cell, json};
+use crate::desk::{Said, WITH_ESCAPEE, cell, json, write};
 use crate::support::{ENDLESS, Scene, Started, assert_tree_gone, within};
 
 #[test]
@@ -120,4 +120,18 @@ fn progress_shows_at_a_terminal_and_nowhere_else() {
 
     scene.ask("stop --all --now");
     assert_eq!(Said::from(quiet.finish()).stderr, "");
+}
+
+#[test]
+fn an_abandoned_run_gets_sigterm_before_sigkill() {
+    let scene = Scene::new();
+    let (path, mut record) = scene.past_record("");
+    let (left, identity) = scene.stranger();
+    (record["root"], record["stop_time_ms"]) = (identity, json!(2000));
+    write(&path, record);
+    assert_eq!(scene.column("list", "state"), [json!("abandoned")]);
+
+    assert_eq!(scene.column("stop --all", "forced"), [json!(true)]);
+    assert_eq!(scene.all("stranger", "SIGTERM"), [left.process()]);
+    assert!(!left.process().is_alive());
 }
