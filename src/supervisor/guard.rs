@@ -23,6 +23,8 @@ use crate::sys::process::{self, Waited};
 use crate::sys::signal::{self, Catcher, Caught};
 use crate::sys::table;
 
+const SUSPENSIONS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
 /// Runs `plan` with this process as its guard, and returns how the process is to end.
 pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> ExitStatus {
     // A signal that comes during the start waits until there is somebody to give it to.
@@ -75,6 +77,8 @@ struct Guard<'a> {
     catcher: Catcher,
     supervisor_is_stopped: bool,
     stop_was_asked: bool,
+    /// Whether we have passed on a signal that stops a job, and no SIGCONT since.
+    has_suspended: bool,
 }
 
 impl<'a> Guard<'a> {
@@ -88,6 +92,7 @@ impl<'a> Guard<'a> {
             catcher: Catcher::new(catchable.collect()),
             supervisor_is_stopped: false,
             stop_was_asked: false,
+            has_suspended: false,
         }
     }
 
@@ -96,9 +101,10 @@ impl<'a> Guard<'a> {
         loop {
             match self.catcher.wait(self.awaited()) {
                 Ok(Some(Caught { number: SIGCHLD, .. })) => {}
-                // It is meant to wake us. Passed on, it would undo the root's next stop.
+                // Passed on, it would undo the root's next stop.
                 Ok(Some(Caught { number: SIGCONT, .. }))
-                    if self.catcher.last_sender() == self.supervisor => {}
+                    if self.catcher.last_sender() == self.supervisor
+                        || self.root_has_had_sigcont() => {}
                 Ok(Some(caught)) => self.pass_on(caught),
                 Ok(None) => self.hear(),
                 Err(_) => std::thread::sleep(super::run::PAUSE_AFTER_FAILURE),
@@ -135,7 +141,18 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// `fg` continues the whole job. If the root is stopped all the same, either the signal was
+    /// for us alone, or the next Ctrl-Z has come, which is then pending here.
+    fn root_has_had_sigcont(&self) -> bool {
+        self.setup.at_terminal()
+            && !self.has_suspended
+            && (!root_is_stopped(self.setup.ledger)
+                || SUSPENSIONS.into_iter().any(signal::is_pending))
+    }
+
     fn pass_on(&mut self, caught: Caught) {
+        self.has_suspended &= caught.number != SIGCONT;
+        self.has_suspended |= SUSPENSIONS.contains(&caught.number) && !caught.by_terminal;
         self.stop_was_asked |= signals::is_stop_request(self.setup, caught);
         let Some(link) = &self.link else { return };
         let sent = endpoint::send(link.as_fd(), &[signals::to_byte(caught)]);

@@ -78,6 +78,14 @@ pub(crate) fn is_ignored(number: c_int) -> bool {
     }
 }
 
+pub(crate) fn is_pending(number: c_int) -> bool {
+    // SAFETY: all zeroes is a valid `sigset_t`, and the calls get a pointer to it.
+    unsafe {
+        let mut pending = std::mem::zeroed();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, number) == 1
+    }
+}
+
 /// Sets a signal to be ignored, or to its default action.
 pub(crate) fn set_ignored(number: c_int, ignored: bool) {
     // SAFETY: neither disposition runs any code.
