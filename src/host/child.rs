@@ -167,12 +167,14 @@ impl Child {
         heard.root_status.or(heard.report.as_ref().and_then(|report| report.status))
     }
 
-    /// Sends a signal to the root. It cannot reach another process that has reused the pid.
+    /// Sends a [`Signal`], or one by its number, to the root. It cannot reach another process that
+    /// has reused the pid.
     ///
     /// # Errors
     ///
     /// [`Error::RootExited`] if the root is gone.
-    pub fn signal(&self, signal: Signal) -> Result<(), Error> {
+    pub fn signal(&self, signal: impl Into<Signal>) -> Result<(), Error> {
+        let signal = signal.into();
         if !(1..=os::LAST_SIGNAL).contains(&signal.number()) {
             return Err(Error::InvalidOption {
                 option: "signal",
