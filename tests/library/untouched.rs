@@ -35,6 +35,18 @@ fn no_thread_handler_mask_subreaper_flag_or_logger_is_added() {
     });
 }
 
+/// The search makes an orphan to see who adopts it, and here the host does.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_search_for_orphans_leaves_a_subreaper_no_zombie() {
+    alone(|scene| {
+        nix::sys::prctl::set_child_subreaper(true).unwrap();
+        let text = scene.path("in no command line");
+        let found = orphanless::Registry::at(scene.path("state")).orphans(Some(text.as_ref()));
+        assert!(found.unwrap().is_empty());
+    });
+}
+
 #[test]
 fn the_hosts_own_children_stay_its_to_reap() {
     alone(|scene| {

@@ -1,6 +1,7 @@
 //! Bad state loses nothing and stops no run.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use nix::sys::stat::Mode;
@@ -191,6 +192,38 @@ fn a_link_under_the_temporary_name_is_not_written_through() {
     run.event("ready");
     assert_eq!(scene.lines("precious"), ["mine"]);
     assert_eq!(scene.column("list", "port"), [81]);
+}
+
+#[test]
+fn a_link_in_place_of_a_lock_is_not_written_through() {
+    let scene = Scene::new();
+    scene.postpone_sweep();
+    let mut run = scene.live("--key web", "up hang");
+    let mut files = scene.state_files().into_iter();
+    let lock = files.find(|file| file.extension() == Some("lock".as_ref())).expect("a lock");
+    scene.cli("stop --all").success();
+    run.guard.wait();
+    write(&scene.path("precious"), "mine\n");
+    fs::create_dir_all(lock.parent().expect("a folder")).expect("a folder");
+    symlink(scene.path("precious"), &lock).expect("a link");
+    let why = std::io::Error::from(nix::Error::ELOOP).to_string();
+    scene.cli("--key web -- true").assert_failure(125, &["registry", &why]);
+    assert_eq!(scene.lines("precious"), ["mine"]);
+}
+
+#[test]
+fn a_fifo_with_a_writer_is_swept_and_not_read_from() {
+    let scene = Scene::new();
+    let place = scene.path("state/orphanless-0123456789abcdef/run-1.json");
+    fs::create_dir_all(place.parent().expect("a folder")).expect("a folder");
+    nix::unistd::mkfifo(&place, Mode::S_IRWXU).expect("a FIFO");
+    let mut fifo = fs::File::options().read(true).write(true).open(&place).expect("both ends");
+    fifo.write_all(b"1").expect("a write");
+    assert_eq!(scene.ask("sweep")["corrupt"], 1);
+    fifo.write_all(b"2").expect("a write");
+    let mut first = [0];
+    fifo.read_exact(&mut first).expect("a byte");
+    assert_eq!(&first, b"1");
 }
 
 #[test]

@@ -29,3 +29,11 @@ fn our_adopter_is_in_our_own_line() {
     let line = lineage::line_of(&table::snapshot().expect("a table"), process::own_pid());
     assert!(line.contains(&own_adopter().expect("an adopter")));
 }
+
+#[test]
+fn a_command_holds_only_what_is_in_its_line() {
+    let line = std::env::args().collect::<Vec<_>>().join(" ");
+    let holds = |text: &str| command_holds(process::own_pid(), text.as_bytes());
+    assert!(holds(&line) && holds(&line[line.rfind('/').unwrap_or(0)..]));
+    assert!(!holds("\u{1}") && !holds(&format!("{line}x")));
+}

@@ -1,6 +1,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::*;
+use crate::registry::sweep::Sweep;
 
 fn state_at(path: PathBuf, is_default: bool) -> State {
     State { path, realm: Realm::default(), is_default }
@@ -31,8 +32,24 @@ fn a_default_that_is_a_link_is_refused_and_gets_no_file() {
     symlink(&target, &link).expect("a link");
     let state = state_at(link, true);
     assert_eq!(state.try_writing().expect_err("a refusal").to_string(), "it is not a folder");
-    assert!(crate::registry::sweep::Sweep::if_due(&state).is_none());
+    assert!(Sweep::if_due(&state).is_none());
     assert_eq!(fs::read_dir(target).expect("a folder").count(), 0);
+}
+
+#[test]
+fn a_link_in_place_of_the_stamp_is_not_followed() {
+    let folder = tempfile::tempdir().expect("a folder");
+    let state = state_at(folder.path().into(), false);
+    let (stamp, target) = (folder.path().join(".swept"), folder.path().join("target"));
+    let long_ago = nix::sys::time::TimeVal::new(1, 0);
+    let is_due_once_old = || {
+        nix::sys::stat::lutimes(&stamp, &long_ago, &long_ago).expect("a time");
+        Sweep::if_due(&state).is_some()
+    };
+    symlink(&target, &stamp).expect("a link");
+    assert!(!is_due_once_old() && !target.exists());
+    fs::remove_file(&stamp).and_then(|()| fs::write(&stamp, "")).expect("a file");
+    assert!(is_due_once_old());
 }
 
 #[test]
@@ -75,4 +92,14 @@ fn a_folder_that_cannot_be_made_gives_the_systems_reason() {
     let missing = || Err(io::ErrorKind::NotFound.into());
     let error = ensure(&top.path().join("x".repeat(300)), missing).expect_err("a failure");
     assert_eq!(error.raw_os_error(), Some(libc::ENAMETOOLONG));
+}
+
+#[test]
+fn a_folder_is_made_only_where_the_check_misses_it() {
+    let top = tempfile::tempdir().expect("a folder");
+    for (kind, is_made) in [(io::ErrorKind::Other, false), (io::ErrorKind::NotFound, true)] {
+        let path = top.path().join("new");
+        assert_eq!(ensure(&path, || Err(kind.into())).expect_err("a failure").kind(), kind);
+        assert_eq!(path.exists(), is_made, "{kind}");
+    }
 }
