@@ -78,3 +78,6 @@ impl Blind {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -168,3 +168,6 @@ impl Force {
         self.tracker.roll_call(&mut self.exempt)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -10,6 +10,8 @@ pub(crate) mod lineage;
 mod own;
 mod sessions;
 pub(crate) mod spare;
+#[cfg(test)]
+mod stage;
 pub(crate) mod tracked;
 mod walk;
 

@@ -224,3 +224,6 @@ impl Tree {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -88,3 +88,6 @@ fn is_interpreter(path: &[u8]) -> bool {
 fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
+
+#[cfg(test)]
+mod tests;

@@ -125,4 +125,6 @@ fn hidden_child(pid: Pid, parent: Pid) -> Process {
 }
 
 #[cfg(test)]
+mod staged_tests;
+#[cfg(test)]
 mod tests;

@@ -145,3 +145,6 @@ impl Tree {
         targets.into_iter().filter(send).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;
