@@ -11,6 +11,7 @@ use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP};
 
 use super::ledger::Ledger;
 use super::setup::Setup;
+use super::takeover::Loss;
 use super::voice::Voice;
 use super::{ending, signals, start, takeover};
 use crate::model::error::Refusal;
@@ -61,10 +62,16 @@ pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> E
     if setup.plan.on_stop.is_none() {
         process::leave_working_folder();
     }
-    let death = Guard::new(&setup, &owner, supervisor, link).outlive_supervisor();
+    let mut guard = Guard::new(&setup, &owner, supervisor, link);
+    let loss = Loss {
+        death: guard.outlive_supervisor(),
+        supervisor,
+        stop_was_asked: guard.stop_was_asked,
+    };
+    drop(guard);
     match setup.ledger.exit() {
         Some(status) => status,
-        None => takeover::take_over(setup, voice, owner, supervisor, death),
+        None => takeover::take_over(setup, voice, owner, loss),
     }
 }
 
@@ -97,7 +104,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Returns the supervisor's exit status, where it could be had.
-    fn outlive_supervisor(mut self) -> Option<ExitStatus> {
+    fn outlive_supervisor(&mut self) -> Option<ExitStatus> {
         loop {
             match self.catcher.wait(self.awaited()) {
                 Ok(Some(Caught { number: SIGCHLD, .. })) => {}

@@ -21,13 +21,16 @@ use crate::sys::table;
 use crate::tree::Tree;
 use crate::tree::tracked::Tracker;
 
-pub(super) fn take_over(
-    setup: Setup,
-    mut voice: Voice,
-    owner: Owner,
-    supervisor: Pid,
-    death: Option<ExitStatus>,
-) -> ExitStatus {
+/// What the guard knows of the supervisor's end, besides the ledger.
+pub(super) struct Loss {
+    pub supervisor: Pid,
+    pub death: Option<ExitStatus>,
+    /// Whether it has passed on a stop signal, which the supervisor may not have lived to read.
+    pub stop_was_asked: bool,
+}
+
+pub(super) fn take_over(setup: Setup, mut voice: Voice, owner: Owner, loss: Loss) -> ExitStatus {
+    let Loss { supervisor, death, stop_was_asked } = loss;
     let ledger = setup.ledger;
     // Where it cannot be seen whether `finished` was written, a second is worse than none.
     if ledger.last_word_at().is_some_and(|at| voice.report_position() != Some(at)) {
@@ -59,7 +62,7 @@ pub(super) fn take_over(
         Ok(machinery) => {
             let mut run = Run::new(setup, voice, owner, tree, ladder, machinery);
             run.report.add_error(&error);
-            run.resume(cast);
+            run.resume(cast, stop_was_asked);
             run.until_finished()
         }
         Err(failure) => kill_without_a_loop(&setup, &mut voice, tree, &failure),
@@ -72,7 +75,7 @@ fn tracker(cast: &Cast) -> Option<Tracker> {
 }
 
 impl Run {
-    fn resume(&mut self, cast: Cast) {
+    fn resume(&mut self, cast: Cast, stop_was_asked: bool) {
         self.mishaps.failed = true;
         self.entry = Entry::new(&self.setup, cast, self.owner.pid());
         self.entry.iter_mut().for_each(|entry| entry.resume(&self.setup));
@@ -86,6 +89,9 @@ impl Run {
         // The root's exit, or the end of the whole tree, is to be seen before any rung is climbed.
         self.due.children = true;
         self.due.peers = true;
+        if stop_was_asked {
+            self.feed(Input::Terminate(Cause::Signal));
+        }
         match self.owner.fate() {
             Fate::Gone => self.on_owner_gone(),
             Fate::Alive | Fate::Unsure => self.feed(Input::Close(Cause::SupervisorLost)),

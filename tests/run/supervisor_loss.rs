@@ -63,6 +63,22 @@ fn a_kill_during_the_stdin_grace_repeats_no_rung_and_keeps_the_cause() {
 }
 
 #[test]
+fn a_stop_signal_that_the_supervisor_did_not_live_to_read_still_counts() {
+    let scene = Scene::new();
+    let _run = scene.launch(&endless("--lifetime session"), "up hang");
+    scene.saw("root", "up");
+    let [guard, supervisor] = scene.supervisors();
+    guard.freeze();
+    supervisor.signal(SIGKILL);
+    supervisor.await_end();
+    // It has the lower number, so the guard takes it before the SIGCHLD.
+    guard.signal(SIGTERM);
+    guard.signal(SIGCONT);
+    scene.finished("signal");
+    assert_eq!(scene.rungs(), ["sigterm"]);
+}
+
+#[test]
 fn a_kill_during_the_term_grace_brings_no_second_sigterm() {
     for victim in [GUARD, SUPERVISOR] {
         let scene = Scene::new();
