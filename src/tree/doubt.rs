@@ -118,6 +118,8 @@ mod tests {
         let fits = |new| is_stray(new, None, true);
         assert!(fits(row(NEW, 11, SUBREAPER, NEW)));
         assert!(fits(row(NEW, 11, NEW + 1, NEW)), "its parent has just exited");
+        assert!(fits(row(NEW, 10, SUBREAPER, NEW)), "started in the same tick as the guard");
+        assert!(!fits(row(NEW, 11, SUBREAPER, SERVICE)), "in a service's session");
         assert!(!fits(row(NEW, 9, SUBREAPER, NEW)), "older than the run");
         assert!(!fits(row(NEW, 11, SERVICE, NEW)), "a service's child");
         assert!(!fits(row(NEW, 11, SUBREAPER, SHELL)), "in a session that is older than the run");

@@ -64,3 +64,30 @@ pub(crate) fn mark_of(pid: Pid) -> Mark {
         None => Mark::Unmarked,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(pid: Pid, start: u64, parent: Pid) -> Process {
+        Process { pid, start, parent, ..Process::default() }
+    }
+
+    #[test]
+    fn nobody_descends_from_a_younger_process_or_from_itself() {
+        let table = [row(3, 10, 2), row(2, 10, 1), row(4, 9, 2), row(5, 10, 5)];
+        let mut parents = HashMap::new();
+        descend(&table, |process, parent: Option<&Pid>| {
+            parents.insert(process.pid, parent.copied());
+            Some(process.pid)
+        });
+        assert_eq!(parents, HashMap::from([(2, None), (3, Some(2)), (4, None), (5, None)]));
+    }
+
+    #[test]
+    fn a_line_ends_below_the_kernel_or_where_it_meets_itself() {
+        let table = [row(1, 1, 0), row(2, 2, 1), row(3, 3, 4), row(4, 4, 3)];
+        assert_eq!(line_of(&table, 2), HashSet::from([1, 2]));
+        assert_eq!(line_of(&table, 3), HashSet::from([3, 4]));
+    }
+}

@@ -95,4 +95,17 @@ mod tests {
         assert!(!holds(TRUST, &[]));
         assert!(!holds(Duration::ZERO, &[row(SUPERVISOR.pid, 11, SUPERVISOR.pid)]));
     }
+
+    #[test]
+    fn the_session_of_a_supervisor_that_was_never_seen_counts_only_if_it_is_vouched_for() {
+        let table = [row(22, 12, SUPERVISOR.pid)];
+        let holds = |mut sessions: Sessions| {
+            sessions.review(&table, &HashSet::new());
+            sessions.hold(&table[0])
+        };
+        assert!(!holds(Sessions::new(SUPERVISOR)));
+        let (began, mut vouched) = (Instant::now(), Sessions::new(SUPERVISOR));
+        vouched.vouch_for_supervisors();
+        assert!(holds(vouched) || began.elapsed() >= TRUST);
+    }
 }

@@ -263,3 +263,8 @@ struct Changes {
     /// A process has come or gone that may be a member, and could not be examined.
     unseen: bool,
 }
+
+#[cfg(test)]
+pub(super) mod specimen;
+#[cfg(test)]
+mod tests;

@@ -60,3 +60,6 @@ impl Tree {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
