@@ -48,10 +48,15 @@ impl Specimen {
         self.child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     }
 
+    /// Ends its input, and leaves it a zombie.
+    pub fn exit(&mut self) {
+        drop(self.child.stdin.take());
+        assert!(eventually(|| table::is_gone(self.identity)));
+    }
+
     /// Ends its input and reaps it. Returns the signal that came first, if one did.
     pub fn finish(&mut self) -> Option<i32> {
-        drop(self.child.stdin.take());
-        assert!(eventually(|| self.child.try_wait().unwrap().is_some()));
+        self.exit();
         self.child.wait().unwrap().signal()
     }
 }

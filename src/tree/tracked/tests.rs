@@ -18,7 +18,7 @@ fn row_of(identity: Identity) -> Process {
 }
 
 #[test]
-#[cfg_attr(target_os = "macos", ignore = "the system's own programs hide their environment")]
+#[cfg_attr(target_os = "macos", ignore = "the system's own programs may hide their environment")]
 fn an_empty_environment_says_less_than_one_without_the_id() {
     let mark = |specimen: Specimen| lineage::mark_of(specimen.identity.pid);
     assert_eq!(mark(Specimen::of_run("one")), Mark::Of("one".into()));
@@ -27,7 +27,7 @@ fn an_empty_environment_says_less_than_one_without_the_id() {
 }
 
 #[test]
-#[cfg_attr(target_os = "macos", ignore = "the system's own programs hide their environment")]
+#[cfg_attr(target_os = "macos", ignore = "the system's own programs may hide their environment")]
 fn the_id_makes_a_member_only_of_one_that_is_no_older_than_the_guard() {
     let mut cast = cast(None);
     let marked = Specimen::of_run(&cast.id);
@@ -60,6 +60,21 @@ fn what_an_earlier_look_found_is_a_member_until_it_goes() {
     found.finish();
     assert_eq!(members(&mut tracker), []);
     assert!(eventually(|| !roll_of(&mut tracker).incomplete));
+}
+
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "the system's own programs may hide their environment")]
+fn a_member_stays_known_without_its_id_until_it_is_reaped() {
+    let cast = cast(None);
+    let (mut member, mut tracker) = (Specimen::of_run(&cast.id), Tracker::new(&cast));
+    assert_eq!(members(&mut tracker), [member.identity]);
+    // A zombie has no environment.
+    member.exit();
+    for _ in 0..2 {
+        assert_eq!(roll_of(&mut tracker).zombies, [member.identity.pid]);
+    }
+    member.finish();
+    assert!(roll_of(&mut tracker).zombies.is_empty());
 }
 
 #[test]
