@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     let outcome = match (doctor::parts::play(&words), &words[..]) {
         (Some(played), _) => played.map(|()| ExitCode::SUCCESS),
-        // With no option there is nothing to parse, and building the grammar is a tenth of a start.
+        // With no option there is nothing to parse, and the grammar costs time and memory.
         (None, [_, dashes, program, args @ ..]) if dashes == "--" => {
             Err(orphanless::Command::new(program).args(args).exec().into())
         }
