@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsRawFd;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use libc::SIGCHLD;
 use mio::unix::SourceFd;
 use mio::{Interest, Poll};
 use signal_hook_mio::v1_0::Signals;
@@ -23,9 +23,7 @@ pub(super) struct Machinery {
 
 impl Machinery {
     pub fn new(setup: &Setup, owner: &Owner, tree: &Tree) -> io::Result<Machinery> {
-        let stops =
-            [SIGTERM, SIGINT, SIGHUP].into_iter().filter(|&number| !setup.ignored.contains(number));
-        let numbers = stops.chain([SIGCHLD]);
+        let numbers = setup.stop_signals().chain([SIGCHLD]);
         let (poll, mut signals) = (Poll::new()?, Signals::new(numbers.clone())?);
         poll.registry().register(&mut signals, token::SIGNALS, Interest::READABLE)?;
         for (fd, token) in [(owner.descriptor(), token::OWNER), (tree.events(), token::TREE)] {

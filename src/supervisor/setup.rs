@@ -77,6 +77,11 @@ impl Setup {
         })
     }
 
+    /// Those that ask for a stop. One that was inherited as ignored does not.
+    pub fn stop_signals(&self) -> impl Iterator<Item = i32> + Clone {
+        [SIGTERM, SIGINT, SIGHUP].into_iter().filter(|&number| !self.ignored.contains(number))
+    }
+
     pub fn at_terminal(&self) -> bool {
         self.job_session.is_some()
     }

@@ -34,7 +34,7 @@ fn was_delivered(setup: &Setup, caught: Caught) -> bool {
 }
 
 pub(super) fn is_stop_signal(setup: &Setup, number: i32) -> bool {
-    [SIGTERM, SIGINT, SIGHUP].contains(&number) && !setup.ignored.contains(number)
+    setup.stop_signals().any(|stop| stop == number)
 }
 
 pub(super) fn is_stop_request(setup: &Setup, caught: Caught) -> bool {

@@ -26,10 +26,6 @@ impl Run {
         if self.wheel.is_armed(Timer::Settle) && self.ladder.cause().is_none() {
             return self.deferred.push(input);
         }
-        // The verdict is due. What has ended during a slow turn must not count as alive.
-        if input == Input::Tick && self.rung() == Some(Step::Sigkill) {
-            self.on_children();
-        }
         let action = self.ladder.handle(input, self.voice.now());
         if let Phase::Concluded { cut_off, .. } = self.ladder.phase() {
             self.cut_off = cut_off;

@@ -26,7 +26,7 @@ pub(crate) fn session_of(pid: Pid) -> io::Result<Pid> {
 }
 
 pub(crate) fn leads_its_group(pid: Pid) -> bool {
-    unistd::getpgid(Some(unistd::Pid::from_raw(pid))).is_ok_and(|group| group.as_raw() == pid)
+    group_of(pid).is_ok_and(|group| group == pid)
 }
 
 pub(crate) fn group_of(pid: Pid) -> io::Result<Pid> {

@@ -164,13 +164,9 @@ impl Catcher {
 
     /// Runs the handler for one signal that waits, by calls that cannot fail.
     fn take_pending(&self) {
-        // SAFETY: all zeroes is a valid `sigset_t`, and the calls get pointers to valid ones.
-        unsafe {
-            let mut pending = std::mem::zeroed();
-            libc::sigpending(&mut pending);
-            if self.caught.numbers().any(|number| libc::sigismember(&pending, number) == 1) {
-                libc::sigsuspend(&mask_all_but(self.caught));
-            }
+        if self.caught.numbers().any(is_pending) {
+            // SAFETY: the pointer is to a valid mask.
+            unsafe { libc::sigsuspend(&mask_all_but(self.caught)) };
         }
     }
 
