@@ -47,9 +47,11 @@ impl Run {
         let (Some(cause), Some(until)) = (self.ladder.cause(), self.ladder.deadline()) else {
             return;
         };
-        self.streams.end_input(self.machinery.poll.registry());
         self.report.forced |= step == Step::Sigkill;
         self.apply_rung(step);
+        // After the signal. An interpreter that the end of input has just woken can take the
+        // signal on its way into its next wait, and then not run the handler until that is over.
+        self.streams.end_input(self.machinery.poll.registry());
         // Noted second: should we be killed in between, the guard repeats the rung.
         self.setup.ledger.note_rung(step, until);
         log::info!("stopping ({cause}): {step}");
