@@ -13,7 +13,7 @@ use crate::sys::{os, process};
 
 const STATE_VARIABLE: &str = "ORPHANLESS_STATE_DIR";
 const FOLDER_PREFIX: &str = "orphanless-";
-/// How often folder, write and rename are tried, when a sweep removes the folder in between.
+/// How often folder, write and rename are tried, when a sweep or an ending run removes the folder.
 const TRIES: usize = 16;
 
 /// One state folder, as seen from this boot and pid namespace.
@@ -79,7 +79,7 @@ impl State {
         written
     }
 
-    /// Runs `write` with `folder` in place, and again if a sweep has removed it in the meantime.
+    /// Runs `write` with `folder` in place, and again if it has been removed in the meantime.
     pub fn in_folder<T>(
         &self,
         folder: &Path,

@@ -100,5 +100,8 @@ impl Entry {
             self.record.survivors = survivors.to_vec();
             self.write_or_log(setup);
         }
+        drop(self.key);
+        // Only an empty folder can be removed, and a start that was about to use it makes it again.
+        let _in_use_if_it_stays = std::fs::remove_dir(&self.folder);
     }
 }

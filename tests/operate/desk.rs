@@ -1,6 +1,7 @@
 //! What an operator does in a scene: starts several runs, asks about them, and spoils their state.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -178,6 +179,8 @@ impl Scene {
         let past = (run.record(), read(&run.record()));
         run.guard.process().signal(Signal::SIGTERM);
         run.guard.wait();
+        let folder = past.0.parent().expect("a folder");
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("its folder");
         past
     }
 

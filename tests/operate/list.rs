@@ -89,6 +89,7 @@ fn a_record_is_private_holds_no_secret_and_goes_with_its_run() {
     run.guard.stdin = None;
     assert!(run.guard.wait().success());
     assert_eq!(scene.state_files(), [] as [&Path; 0]);
+    assert!(!record.parent().expect("a folder").exists());
 }
 
 #[test]
