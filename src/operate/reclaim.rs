@@ -151,6 +151,10 @@ impl Registry {
             std::thread::sleep(LOOK_EVERY);
         }
         for orphan in &mut all {
+            // The last look may have found it, and none is called a survivor that has had no SIGKILL.
+            if !frozen.contains(&orphan.identity) {
+                orphan.signal(&[SIGKILL]);
+            }
             orphan.why =
                 orphan.look().then(|| orphan.why.take().unwrap_or("SIGKILL pending".into()));
         }

@@ -213,8 +213,13 @@ impl Run {
             self.mishaps.failed = true;
         }
         for input in std::mem::take(&mut self.deferred) {
-            let has_left_nothing = input == Input::RootExited && self.tree.is_gone();
-            self.feed(if has_left_nothing { Input::TreeGone } else { input });
+            // What is left of the tree may have changed in the meantime.
+            let input = match input {
+                Input::RootExited | Input::TreeGone if self.tree.is_gone() => Input::TreeGone,
+                Input::TreeGone => Input::RootExited,
+                other => other,
+            };
+            self.feed(input);
         }
     }
 }

@@ -128,10 +128,6 @@ impl Force {
             if zombies.is_some() && zombies == zombies_before {
                 return Ok(roll);
             }
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                roll.incomplete = true;
-                return Ok(roll);
-            }
             zombies_before = zombies;
             for number in [SIGSTOP, SIGKILL] {
                 for member in &roll.members {
@@ -140,6 +136,11 @@ impl Force {
                         Err(error) => drop(refusals.insert(member.pid, errno_of(&error))),
                     }
                 }
+            }
+            // After the signals, so that no process is called a survivor that has had none.
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                roll.incomplete = true;
+                return Ok(roll);
             }
             // Not sooner: on a loaded machine the first look alone can take all of that time.
             deadline.get_or_insert_with(|| Instant::now() + TREE_PATIENCE);

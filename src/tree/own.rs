@@ -61,6 +61,9 @@ pub(crate) struct Tree {
     frozen: HashSet<Identity>,
     refusals: HashMap<Pid, i32>,
     leftovers: Vec<Process>,
+    /// The look that last showed the tree gone, for the verdict. A later one could find a process
+    /// that no rung has had, when there is no rung left to give it.
+    parting_look: Option<RollCall>,
     blind: Blind,
 }
 
@@ -76,6 +79,7 @@ impl Tree {
             frozen: HashSet::new(),
             refusals: HashMap::new(),
             leftovers: Vec::new(),
+            parting_look: None,
             blind: Blind::default(),
         }
     }
@@ -108,7 +112,7 @@ impl Tree {
     pub fn plant(&mut self, root: Pid) {
         self.root = Root::Child(root);
         self.blind.expect(root);
-        self.childless = false;
+        (self.childless, self.parting_look) = (false, None);
         self.exempt.set_root(Some(root));
     }
 
@@ -213,15 +217,15 @@ impl Tree {
     /// Whether there is nothing left to wait for.
     pub fn is_gone(&mut self) -> bool {
         let tracked = self.is_tracked();
-        match self.root {
-            _ if self.childless && !tracked => true,
-            Root::Child(_) | Root::Elsewhere(_) => false,
-            _ if tracked => self.tracked_tree_is_gone(),
-            _ if self.exempt.is_empty() => false,
-            _ => self
-                .roll_call()
-                .is_ok_and(|roll| roll.members.is_empty() && roll.zombies.is_empty()),
-        }
+        let is_empty = |roll: &RollCall| roll.members.is_empty() && roll.zombies.is_empty();
+        self.parting_look = match self.root {
+            _ if self.childless && !tracked => Some(RollCall::default()),
+            Root::Child(_) | Root::Elsewhere(_) => None,
+            _ if tracked => self.look_that_finds_no_member(),
+            _ if self.exempt.is_empty() => None,
+            _ => self.roll_call().ok().filter(is_empty),
+        };
+        self.parting_look.is_some()
     }
 }
 

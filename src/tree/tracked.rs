@@ -233,16 +233,8 @@ impl Tracker {
         }
         let mut mark = lineage::mark_of(pid);
         if let Some(until) = patient_until.filter(|_| mark == Mark::Unknown) {
-            let is_in_exec = || {
-                !os::arguments(pid).is_ok_and(|arguments| !arguments.is_empty())
-                    && os::user_of(pid).is_ok_and(|user| user == process::own_user())
-                    && !table::is_gone(identity)
-            };
             let is_first_wait = self.awaited.insert(identity);
-            while is_first_wait && is_in_exec() && Instant::now() < until {
-                std::thread::sleep(Duration::from_micros(500));
-            }
-            mark = lineage::mark_of(pid);
+            mark = if is_first_wait { mark_after_exec(identity, until) } else { mark };
         }
         match mark {
             // Read a moment after the snapshot, so it must still be the same process.
@@ -253,6 +245,26 @@ impl Tracker {
             }
             Mark::Unknown => false,
         }
+    }
+}
+
+/// Launchers exec one another, so one exec may follow another. An environment counts as empty
+/// once it has read so twice running, each time just after the arguments showed.
+fn mark_after_exec(process: Identity, until: Instant) -> Mark {
+    let is_in_exec = || match os::arguments(process.pid) {
+        _ if table::is_gone(process) => false,
+        Ok(arguments) => arguments.is_empty(),
+        // Another user's may be hidden for good.
+        Err(_) => os::user_of(process.pid).is_ok_and(|user| user == process::own_user()),
+    };
+    let mut calm_looks = 0;
+    loop {
+        calm_looks = if is_in_exec() { 0 } else { calm_looks + 1 };
+        let mark = lineage::mark_of(process.pid);
+        if mark != Mark::Unknown || calm_looks == 2 || Instant::now() >= until {
+            return mark;
+        }
+        std::thread::sleep(Duration::from_micros(500));
     }
 }
 

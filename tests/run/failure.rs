@@ -4,7 +4,7 @@
 use std::fs::File;
 
 use crate::common::{Staging, complaint, shell, text};
-use crate::support::{ORPHANLESS, Scene, Started};
+use crate::support::{ORPHANLESS, Scene, Started, until};
 
 #[test]
 fn a_bad_option_is_named_with_a_good_value_and_starts_nothing() {
@@ -116,7 +116,7 @@ fn a_program_that_is_still_being_written_is_waited_for_but_only_briefly() {
     assert!(scene.event("finished")["elapsed_ms"].as_u64() >= Some(100));
 
     drop(writer);
-    crate::support::until("a start", || (scene.run(&words).status.code() == Some(5)).then_some(()));
+    until("a start", || (scene.run(&words).status.code() == Some(5)).then_some(()));
 }
 
 #[test]
@@ -155,6 +155,10 @@ fn a_process_that_may_not_be_signalled_is_a_survivor_and_a_failure() {
     let mut run = scene.start(&[&powerless[..], &words].concat());
     let mut stdout = std::io::BufRead::lines(std::io::BufReader::new(run.stdout.take().unwrap()));
     let pid = crate::support::within("its pid", move || stdout.next().unwrap().unwrap());
+    // In the middle of its exec it has another name, and shows the portable backend no id.
+    let has_id = |environment: Vec<u8>| text(&environment).contains("ORPHANLESS_ID=");
+    let read = |file| std::fs::read(format!("/proc/{pid}/{file}")).unwrap();
+    until("its exec", || (read("comm") == b"sleep\n" && has_id(read("environ"))).then_some(()));
 
     drop(run.stdin.take());
     assert!(complaint(&run.finish(), 125).contains(&pid));

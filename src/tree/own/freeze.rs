@@ -14,21 +14,21 @@ use crate::tree::tracked::Tracker;
 const FREEZE_LIMIT: Duration = Duration::from_millis(100);
 
 impl Tree {
-    /// A process that forks and exits without pause is too quick for a snapshot. If it is in the
-    /// root's group, it can be held still for a second one.
-    pub(super) fn tracked_tree_is_gone(&mut self) -> bool {
-        let is_empty = |tree: &mut Tree| tree.roll_call().is_ok_and(|roll| roll.members.is_empty());
-        let tracker = self.tracker.as_ref();
-        if tracker.is_some_and(|one| one.has_running_member(&mut self.exempt)) || !is_empty(self) {
-            return false;
+    /// A look that leaves a doubt is taken again. So is any while the root's group lasts: a process
+    /// that forks and exits without pause is too quick for a snapshot, but can be held still there.
+    pub(super) fn look_that_finds_no_member(&mut self) -> Option<RollCall> {
+        let look = |tree: &mut Tree| tree.roll_call().ok().filter(|roll| roll.members.is_empty());
+        if self.tracker.as_ref()?.has_running_member(&mut self.exempt) {
+            return None;
         }
-        if !self.tracker.as_ref().is_some_and(Tracker::has_group) {
-            return true;
+        let first = look(self)?;
+        if !first.incomplete && !self.tracker.as_ref().is_some_and(Tracker::has_group) {
+            return Some(first);
         }
         self.signal_tracked_group(SIGSTOP);
-        let is_gone = is_empty(self);
-        self.signal_tracked_group(if is_gone { SIGKILL } else { SIGCONT });
-        is_gone
+        let second = look(self);
+        self.signal_tracked_group(if second.is_some() { SIGKILL } else { SIGCONT });
+        second
     }
 
     /// A spared process may be in the group.

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use libc::{SIGKILL, SIGTERM};
 
 use super::{REAPS_A_TURN, RootChange, Tree};
-use crate::model::report::Verdict::{Live, NeverStarted};
+use crate::model::report::Verdict::{Exited, Live, NeverStarted};
 use crate::model::report::{Cause, Report};
 use crate::model::run_id::name_mark;
 use crate::sys::process::own_pid;
@@ -121,16 +121,30 @@ fn an_inherited_root_gives_its_status_behind_more_zombies_than_one_turn_takes() 
 }
 
 #[test]
-fn a_survivor_is_named_and_is_out_of_the_tree_after_the_verdict() {
+fn a_survivor_has_had_sigkill_is_named_and_is_out_of_the_tree_after_the_verdict() {
     staged(|| {
         let (mut tree, survivor) = (adopting(), sleeper());
         let report = judged(&mut tree);
         assert_eq!((report.root, report.tree), (NeverStarted, Some(Live)));
         assert_eq!(report.survivors[0].identity(), survivor.identity());
-        let hook = sleeper();
-        tree.plant(hook.pid);
-        tree.terminate();
-        assert_eq!(fates([&survivor, &hook]), [UNTOUCHED, SIGTERM]);
+        assert!(tree.exempt.covers(&survivor, false));
+        assert_eq!(fates([&survivor]), [SIGKILL]);
+    });
+}
+
+#[test]
+fn the_verdict_rests_on_the_look_that_showed_the_tree_gone_but_not_that_of_the_next_tree() {
+    staged(|| {
+        let mut tree = sparing("daemon");
+        assert!(tree.is_gone());
+        // As the orphan of a spared daemon would come.
+        let latecomer = sleeper();
+        assert_eq!(judged(&mut tree).tree, Some(Exited));
+        assert_eq!(fates([&latecomer]), [UNTOUCHED]);
+
+        assert!(tree.is_gone());
+        tree.plant(sleeper().pid);
+        assert_eq!(judged(&mut tree).tree, Some(Live));
     });
 }
 

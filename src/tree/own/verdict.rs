@@ -1,6 +1,7 @@
 //! Says what has become of the tree, from what can be seen.
 
 use std::collections::HashSet;
+use std::io;
 
 use super::{Root, Tree};
 use crate::model::identity::Identity;
@@ -22,8 +23,9 @@ impl Tree {
         if matches!(self.root, Root::Elsewhere(root) if self.is_tracked() && table::is_gone(root)) {
             self.note_root_exit(None);
         }
-        let gone = self.is_gone();
-        let roll = self.roll_call().unwrap_or_else(|error| {
+        let gone = self.parting_look.is_some() || self.is_gone();
+        let roll = self.parting_look.take().map_or_else(|| self.look_and_kill(), Ok);
+        let roll = roll.unwrap_or_else(|error| {
             report.add_error(&format!("the process table cannot be read: {error}"));
             RollCall { incomplete: true, ..RollCall::default() }
         });
@@ -52,5 +54,12 @@ impl Tree {
         report.leftovers = Leftovers { count: std::mem::take(&mut self.leftovers).len(), names };
         remaining.into_iter().for_each(|process| self.exempt.add(process));
         self.root = Root::None;
+    }
+
+    /// No process is called a survivor that has not had SIGKILL, however late it shows.
+    fn look_and_kill(&mut self) -> io::Result<RollCall> {
+        let roll = self.roll_call()?;
+        self.signal(&roll, roll.members.iter().collect(), &[libc::SIGKILL]);
+        Ok(roll)
     }
 }

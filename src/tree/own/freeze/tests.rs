@@ -22,9 +22,9 @@ fn freezing_ends_with_a_look_that_shows_all_stopped_unless_the_time_is_up() {
 fn a_tree_is_gone_with_its_last_member_and_takes_the_rest_of_the_roots_group_along() {
     let mut root = Specimen::in_group(0);
     let (mut unseen, mut tree) = (Specimen::in_group(root.identity.pid), tree_of(&root));
-    assert!(!tree.tracked_tree_is_gone());
+    assert!(!tree.is_gone());
     root.finish();
-    assert!(tree.tracked_tree_is_gone());
+    assert!(tree.is_gone());
     assert_eq!(unseen.finish(), Some(SIGKILL));
 }
 
@@ -33,7 +33,7 @@ fn a_tree_without_a_group_is_not_gone_while_a_member_runs_that_no_look_has_shown
     let (mut member, mut tracker) = (Specimen::bare(), Tracker::new(&cast(None)));
     tracker.add_findings([member.identity], 0);
     let mut tree = Tree::new(Some(tracker), &[]);
-    assert!(!tree.tracked_tree_is_gone());
+    assert!(!tree.is_gone());
     member.finish();
-    assert!(tree.tracked_tree_is_gone());
+    assert!(tree.is_gone());
 }
