@@ -67,10 +67,8 @@ impl ExitWatch {
 impl Means {
     fn of_events(identity: Identity) -> io::Result<Means> {
         let events = os::ProcessEvents::new()?;
-        match events.watch_exit(identity.pid) {
-            Err(error) if error.raw_os_error() != Some(libc::ESRCH) => Err(error),
-            _ => Ok(Means::Events { events, identity }),
-        }
+        events.watch_exit(identity.pid)?;
+        Ok(Means::Events { events, identity })
     }
 }
 

@@ -25,7 +25,6 @@ mod at {
     pub const E_TPGID: usize = 576;
 }
 
-const SIDL: u8 = 1;
 const SSTOP: u8 = 4;
 const SZOMB: u8 = 5;
 const P_CONTROLT: i32 = 0x2;
@@ -65,14 +64,14 @@ impl Entry {
         }
     }
 
+    /// Whether it has begun to exit, and may still hold its ports and locks. All that time
+    /// `getsid` and kqueue deny that it exists, so their `ESRCH` is no proof of an exit.
+    pub fn is_in_mid_exit(self) -> bool {
+        self.is_exiting && self.state != SZOMB
+    }
+
     /// `session` is what `getsid` has said since.
-    ///
-    /// kqueue announces an exit before the table shows a zombie, and nothing announces that. But
-    /// by then `getsid` no longer finds the process, which will run no more code.
     pub fn to_process(self, session: io::Result<Pid>) -> Process {
-        let is_unknown = |error: &io::Error| error.raw_os_error() == Some(libc::ESRCH);
-        let exited =
-            self.state == SZOMB || (self.state != SIDL && session.as_ref().is_err_and(is_unknown));
         Process {
             pid: self.pid,
             start: self.start,
@@ -81,7 +80,7 @@ impl Entry {
             session: session.unwrap_or(self.pid),
             name: before_nul(&self.name).to_vec(),
             threads: 1,
-            exited,
+            exited: self.state == SZOMB,
             stopped: self.state == SSTOP,
             resident_bytes: 0,
         }

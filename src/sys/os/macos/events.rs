@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use super::descriptors::close_on_exec;
+use super::processes::is_in_mid_exit;
 use crate::model::identity::Pid;
 use crate::sys::watch::ProcessNews;
 use crate::sys::{check, uninterrupted};
@@ -13,6 +14,8 @@ const NO_EVENT: libc::kevent =
 const NO_WAIT: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 0 };
 /// A tree that forks without pause must not keep the loop from its deadlines.
 const BATCHES_A_TURN: usize = 256;
+/// An exit can last as long as a terminal takes to drain, so the looks at it grow rarer.
+const LONGEST_PAUSE_MS: usize = 256;
 
 /// A queue that is readable once a watched process has forked or exited. It does not say who the
 /// child is: macOS refuses `NOTE_TRACK`.
@@ -30,7 +33,7 @@ impl ProcessEvents {
         Ok(ProcessEvents(queue))
     }
 
-    /// `ESRCH` for a process that has exited, reaped or not.
+    /// One that has exited already is reported too.
     pub fn watch_exit(&self, pid: Pid) -> io::Result<()> {
         self.watch(pid, libc::NOTE_EXIT)
     }
@@ -43,6 +46,27 @@ impl ProcessEvents {
     fn watch(&self, pid: Pid, fflags: u32) -> io::Result<()> {
         let (filter, flags) = (libc::EVFILT_PROC, libc::EV_ADD | libc::EV_CLEAR);
         let change = libc::kevent { ident: pid as usize, filter, flags, fflags, ..NO_EVENT };
+        match self.apply(change) {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => self.look_again(pid, 0),
+            result => result,
+        }
+    }
+
+    /// Nothing announces that a process has become a zombie: `NOTE_EXIT` comes a moment earlier,
+    /// and cannot be asked for once the exit has begun. So a timer that bears the pid stands in.
+    fn look_again(&self, pid: Pid, last_pause_ms: usize) -> io::Result<()> {
+        let pause = (last_pause_ms * 2).clamp(1, LONGEST_PAUSE_MS);
+        self.apply(libc::kevent {
+            ident: pid as usize,
+            filter: libc::EVFILT_TIMER,
+            flags: libc::EV_ADD | libc::EV_ONESHOT,
+            fflags: 0,
+            data: pause as isize,
+            udata: std::ptr::without_provenance_mut(pause),
+        })
+    }
+
+    fn apply(&self, change: libc::kevent) -> io::Result<()> {
         // With no room for events, a change that fails is the call's own error.
         self.exchange(&[change], &mut []).map(drop)
     }
@@ -62,8 +86,12 @@ impl ProcessEvents {
             let Ok(count) = self.exchange(&[], &mut events) else { break };
             for event in &events[..count] {
                 news.forked |= event.fflags & libc::NOTE_FORK != 0;
-                if event.fflags & libc::NOTE_EXIT != 0 {
-                    news.exited.push(event.ident as Pid);
+                if event.fflags & libc::NOTE_EXIT == 0 && event.filter != libc::EVFILT_TIMER {
+                    continue;
+                }
+                let pid = event.ident as Pid;
+                if !is_in_mid_exit(pid) || self.look_again(pid, event.udata as usize).is_err() {
+                    news.exited.push(pid);
                 }
             }
             if count < events.len() {

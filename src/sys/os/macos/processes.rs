@@ -92,7 +92,7 @@ pub(crate) fn processes() -> io::Result<Vec<Process>> {
     Ok(entries()?.into_iter().map(complete).collect())
 }
 
-/// `None` only where no process has this pid, or the one that has it is in the middle of its exit.
+/// `None` only where no process has this pid.
 pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
     Ok(entry(pid)?.map(complete))
 }
@@ -100,6 +100,10 @@ pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
 /// A process is marked as exiting before it closes its descriptors.
 pub(crate) fn is_dying(pid: Pid) -> io::Result<bool> {
     Ok(entry(pid)?.is_none_or(|entry| entry.is_exiting))
+}
+
+pub(super) fn is_in_mid_exit(pid: Pid) -> bool {
+    entry(pid).is_ok_and(|entry| entry.is_some_and(Entry::is_in_mid_exit))
 }
 
 pub(super) fn is_in_foreground() -> bool {

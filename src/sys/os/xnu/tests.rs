@@ -91,16 +91,15 @@ fn an_entry_is_read_from_the_places_of_the_c_structure() {
 }
 
 #[test]
-fn a_process_has_exited_once_it_is_a_zombie_or_the_kernel_no_longer_finds_it() {
-    let exited = |state, flags, session: Result<Pid, i32>| {
-        let session = session.map_err(io::Error::from_raw_os_error);
-        Entry::parse(&entry(9, state, flags, 0)).to_process(session).exited
+fn a_process_has_exited_only_once_it_is_a_zombie() {
+    let stage = |state, flags| {
+        let parsed = Entry::parse(&entry(9, state, flags, 0));
+        let not_found = Err(io::Error::from_raw_os_error(libc::ESRCH));
+        (parsed.is_in_mid_exit(), parsed.to_process(not_found).exited)
     };
-    assert!(exited(SZOMB, 0, Ok(5)));
-    assert!(exited(SRUN, P_WEXIT, Err(libc::ESRCH)));
-    assert!(!exited(SRUN, P_WEXIT, Ok(5)), "its exit is still to be announced");
-    assert!(!exited(SIDL, 0, Err(libc::ESRCH)), "it is being forked");
-    assert!(!exited(SRUN, 0, Err(libc::EPERM)), "unknown is not dead");
+    assert_eq!(stage(SRUN, 0), (false, false));
+    assert_eq!(stage(SRUN, P_WEXIT), (true, false), "its descriptors may still be open");
+    assert_eq!(stage(SZOMB, P_WEXIT), (false, true));
 }
 
 #[test]
