@@ -92,6 +92,8 @@ impl Endpoint {
                 Err(error) if is_refused(&error) => self.fall_back(Want::Write).write(bytes),
                 result => result,
             },
+            #[cfg(target_os = "macos")]
+            Method::AskFirst if self.kind == Kind::Pipe => os::write_to_pipe(fd, bytes),
             Method::AskFirst if !fd::is_ready(fd, Want::Write)? => would_block(),
             Method::AskFirst => {
                 // A terminal that is ready promises far less room than a pipe does.

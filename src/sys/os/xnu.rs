@@ -97,6 +97,18 @@ pub(super) fn before_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
+/// How much of `wanted` a blocking pipe that holds `queued` bytes takes at once.
+///
+/// A pipe grows to 64 KiB, but only for a write that does not fit, and `poll` calls it full at
+/// 16 KiB. A writer that went by `poll` would leave its reader a quarter of the usual room.
+pub(super) fn room_in_pipe(queued: usize, wanted: usize) -> Option<usize> {
+    const FULL_SIZE: usize = 64 << 10;
+    /// kqueue calls a pipe writable from this much room on.
+    const PIPE_BUF: usize = 512;
+    let room = FULL_SIZE.saturating_sub(queued);
+    (room >= wanted.min(PIPE_BUF)).then_some(room.min(wanted))
+}
+
 /// The answer to `KERN_PROCARGS2`.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Strings {

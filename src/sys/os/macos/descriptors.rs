@@ -11,8 +11,10 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::socket::{MsgFlags, setsockopt, sockopt};
+use nix::sys::stat::fstat;
 
 use crate::sys::fd::Want;
+use crate::sys::{uninterrupted, xnu};
 
 /// With `MSG_DONTWAIT` alone a send still waits for room. This flag is what the kernel asks for;
 /// the public headers leave it out.
@@ -54,6 +56,14 @@ pub(in crate::sys) fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
         setsockopt(end, sockopt::RcvBuf, &SOCKET_BUFFER)?;
     }
     Ok((one, other))
+}
+
+/// Writes what a blocking pipe has room for. Its size is what waits in it, at either end, and
+/// zero once the reader has gone.
+pub(in crate::sys) fn write_to_pipe(fd: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+    let queued = uninterrupted(|| fstat(fd))?.st_size as usize;
+    let room = xnu::room_in_pipe(queued, bytes.len()).ok_or(io::ErrorKind::WouldBlock)?;
+    uninterrupted(|| nix::unistd::write(fd, &bytes[..room]))
 }
 
 /// kqueue and `poll` refuse a terminal that was opened as `/dev/tty`.

@@ -110,6 +110,16 @@ fn a_table_leaves_out_the_kernel_and_is_refused_if_its_entries_have_another_size
     assert_eq!(parse_table(&table[..table.len() - 8]), None);
 }
 
+#[test]
+fn a_pipe_is_filled_to_its_full_size_and_a_short_write_is_never_split() {
+    assert_eq!(room_in_pipe(0, 1 << 20), Some(65536));
+    assert_eq!(room_in_pipe(16384, 100), Some(100), "`poll` would call it full");
+    assert_eq!(room_in_pipe(65024, 4096), Some(512));
+    assert_eq!(room_in_pipe(65436, 100), Some(100));
+    assert_eq!(room_in_pipe(65436, 101), None);
+    assert_eq!(room_in_pipe(usize::MAX, 1), None);
+}
+
 fn strings(count: i32, area: &str) -> Option<[String; 2]> {
     let found = Strings::parse(&[&count.to_ne_bytes(), area.as_bytes()].concat())?;
     let show = |list: Vec<Vec<u8>>| String::from_utf8(list.join(&b'|')).unwrap();
