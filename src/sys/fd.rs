@@ -50,6 +50,9 @@ pub(crate) struct Target {
 pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
     let status = uninterrupted(|| nix::sys::stat::fstat(fd))?;
     let kind = match status.st_mode & libc::S_IFMT {
+        // A named pipe, whose close neither kqueue nor `poll` reports. A relay would never end.
+        #[cfg(target_os = "macos")]
+        libc::S_IFIFO if status.st_dev != 0 => Kind::Other,
         libc::S_IFIFO => Kind::Pipe,
         libc::S_IFSOCK if is_stream(fd) => Kind::Socket,
         libc::S_IFCHR if fd.is_terminal() && os::can_wait_on_terminal(status.st_rdev) => {
