@@ -85,16 +85,16 @@ pub(in crate::sys) fn reopen(fd: BorrowedFd, want: Want) -> io::Result<OwnedFd> 
 }
 
 /// kqueue has no event for a hang-up alone: it is a flag on the events for reading and writing.
-/// So traffic wakes the loop too, which then finds nothing to do.
+/// So traffic wakes the loop too, which then finds nothing to do. The read end of a pipe is spared
+/// that, since it becomes writable only at the hang-up.
 pub(in crate::sys) fn watch_hang_up(
     registry: &Registry,
     fd: BorrowedFd,
     token: Token,
 ) -> io::Result<()> {
     let interest = match fcntl(fd, FcntlArg::F_GETFL)? & libc::O_ACCMODE {
-        libc::O_RDONLY => Interest::READABLE,
-        libc::O_WRONLY => Interest::WRITABLE,
-        _ => Interest::READABLE | Interest::WRITABLE,
+        libc::O_RDWR => Interest::READABLE | Interest::WRITABLE,
+        _ => Interest::WRITABLE,
     };
     registry.register(&mut SourceFd(&fd.as_raw_fd()), token, interest)
 }
