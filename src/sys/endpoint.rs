@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
+use nix::errno::Errno;
 use nix::sys::socket::{self, MsgFlags};
 
 use super::fd::{self, Kind, Want};
@@ -155,7 +156,11 @@ pub(crate) fn receive(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<usize
 
 /// Neither blocks nor raises SIGPIPE, which a host may not have ignored.
 pub(crate) fn send(socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
-    uninterrupted(|| socket::send(socket.as_raw_fd(), bytes, os::SEND_FLAGS))
+    uninterrupted(|| match socket::send(socket.as_raw_fd(), bytes, os::SEND_FLAGS) {
+        // What macOS says of a peer that closes in the middle of the call.
+        Err(Errno::ENOTCONN) if cfg!(target_os = "macos") => Err(Errno::EPIPE),
+        result => result,
+    })
 }
 
 /// An old kernel, a sandbox, or a kind of file that does not take the flag.

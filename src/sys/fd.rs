@@ -6,9 +6,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout};
-use nix::sys::socket::{SockType, getsockopt, sockopt};
+use nix::sys::socket::{SockType, SockaddrStorage, getpeername, getsockopt, sockopt};
 
 use super::{check, os, uninterrupted};
 
@@ -67,8 +68,13 @@ pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
 
 /// A relay would lose the boundaries of datagrams, and a listening socket carries no bytes.
 fn is_stream(socket: BorrowedFd) -> bool {
+    // macOS does not say whether it listens. There it is one that has no peer and has lost none.
+    let has_had_no_peer = |_| {
+        getpeername::<SockaddrStorage>(socket.as_raw_fd()).err() == Some(Errno::ENOTCONN)
+            && !has_hung_up(socket)
+    };
     getsockopt(&socket, sockopt::SockType) == Ok(SockType::Stream)
-        && getsockopt(&socket, sockopt::AcceptConn) != Ok(true)
+        && !getsockopt(&socket, sockopt::AcceptConn).unwrap_or_else(has_had_no_peer)
 }
 
 pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
@@ -252,7 +258,7 @@ pub(crate) fn wait(fds: &[(BorrowedFd, Want)], limit: Option<Duration>) -> io::R
     let limit = millis.map_or(PollTimeout::NONE, |ms| ms.try_into().unwrap_or(PollTimeout::MAX));
     match nix::poll::poll(&mut asked, limit) {
         Ok(ready) => Ok(ready > 0),
-        Err(nix::errno::Errno::EINTR) => Ok(false),
+        Err(Errno::EINTR) => Ok(false),
         Err(errno) => Err(errno.into()),
     }
 }
