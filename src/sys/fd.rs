@@ -77,6 +77,12 @@ fn is_stream(socket: BorrowedFd) -> bool {
         && !getsockopt(&socket, sockopt::AcceptConn).unwrap_or_else(has_had_no_peer)
 }
 
+#[cfg(target_os = "macos")]
+pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
+    os::is_controlling_terminal(fd)
+}
+
+#[cfg(target_os = "linux")]
 pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
     // The master side of another terminal answers too, with that terminal's session.
     let session = nix::sys::termios::tcgetsid(fd);

@@ -16,8 +16,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 pub(super) use descriptors::{
-    OPEN_DESCRIPTORS, POLL_PEER_DONE, SEND_FLAGS, can_wait_on_terminal, pipe, reopen, socket_pair,
-    watch_hang_up, with_descriptors_settled, write_to_pipe,
+    OPEN_DESCRIPTORS, POLL_PEER_DONE, SEND_FLAGS, can_wait_on_terminal, is_controlling_terminal,
+    pipe, reopen, socket_pair, watch_hang_up, with_descriptors_settled, write_to_pipe,
 };
 pub(crate) use events::ProcessEvents;
 pub(crate) use processes::{

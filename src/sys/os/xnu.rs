@@ -22,6 +22,7 @@ mod at {
     pub const CR_UID: usize = 420;
     pub const E_PPID: usize = 560;
     pub const E_PGID: usize = 564;
+    pub const E_TDEV: usize = 572;
     pub const E_TPGID: usize = 576;
 }
 
@@ -29,6 +30,7 @@ const SSTOP: u8 = 4;
 const SZOMB: u8 = 5;
 const P_CONTROLT: i32 = 0x2;
 const P_WEXIT: i32 = 0x2000;
+const NODEV: i32 = -1;
 
 /// One entry of the process table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +38,8 @@ pub(super) struct Entry {
     pub pid: Pid,
     pub user: u32,
     pub is_exiting: bool,
+    /// The device of its controlling terminal.
+    pub terminal: Option<i32>,
     /// Whether its process group has its controlling terminal.
     pub is_in_foreground: bool,
     start: u64,
@@ -56,6 +60,7 @@ impl Entry {
             pid: int(at::P_PID),
             user: int(at::CR_UID) as u32,
             is_exiting: flags & P_WEXIT != 0 || state == SZOMB,
+            terminal: Some(int(at::E_TDEV)).filter(|&id| flags & P_CONTROLT != 0 && id != NODEV),
             is_in_foreground: flags & P_CONTROLT != 0 && int(at::E_PGID) == int(at::E_TPGID),
             start: seconds.wrapping_mul(1_000_000).wrapping_add(int(at::START_MICROSECONDS) as u64),
             parent: int(at::E_PPID),

@@ -1,7 +1,7 @@
 //! Pipes, sockets and terminals on macOS.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
@@ -13,6 +13,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::socket::{MsgFlags, setsockopt, sockopt};
 use nix::sys::stat::fstat;
 
+use super::processes::own_terminal;
 use crate::sys::fd::Want;
 use crate::sys::{uninterrupted, xnu};
 
@@ -66,9 +67,20 @@ pub(in crate::sys) fn write_to_pipe(fd: BorrowedFd, bytes: &[u8]) -> io::Result<
     uninterrupted(|| nix::unistd::write(fd, &bytes[..room]))
 }
 
+fn is_dev_tty(device: libc::dev_t) -> bool {
+    fs::metadata("/dev/tty").is_ok_and(|alias| alias.rdev() as libc::dev_t == device)
+}
+
 /// kqueue and `poll` refuse a terminal that was opened as `/dev/tty`.
 pub(in crate::sys) fn can_wait_on_terminal(device: libc::dev_t) -> bool {
-    !fs::metadata("/dev/tty").is_ok_and(|alias| alias.rdev() as libc::dev_t == device)
+    !is_dev_tty(device)
+}
+
+/// A terminal tells its foreground group but not its session, and the leader of that group, the
+/// first command of a pipeline, may have exited. So the devices are compared.
+pub(in crate::sys) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
+    let is_own = |device| own_terminal().is_some_and(|own| own == device || is_dev_tty(device));
+    fd.is_terminal() && fstat(fd).is_ok_and(|status| is_own(status.st_rdev))
 }
 
 /// A non-blocking descriptor for the same terminal, with flags of its own. A pipe has no name to

@@ -106,6 +106,10 @@ pub(super) fn is_in_mid_exit(pid: Pid) -> bool {
     entry(pid).is_ok_and(|entry| entry.is_some_and(Entry::is_in_mid_exit))
 }
 
+pub(super) fn own_terminal() -> Option<libc::dev_t> {
+    entry(process::own_pid()).ok()??.terminal
+}
+
 pub(super) fn is_in_foreground() -> bool {
     entry(process::own_pid()).is_ok_and(|own| own.is_some_and(|own| own.is_in_foreground))
 }

@@ -70,6 +70,7 @@ fn entry(pid: Pid, state: u8, flags: i32, foreground_group: Pid) -> [u8; ENTRY_S
     put(offset_of!(KinfoProc, ucred.1), &501u32.to_ne_bytes());
     put(offset_of!(KinfoProc, ppid), &7i32.to_ne_bytes());
     put(offset_of!(KinfoProc, pgid), &8i32.to_ne_bytes());
+    put(offset_of!(KinfoProc, tdev), &0x1000_0003i32.to_ne_bytes());
     put(offset_of!(KinfoProc, tpgid), &foreground_group.to_ne_bytes());
     bytes
 }
@@ -80,6 +81,7 @@ const SRUN: u8 = 2;
 fn an_entry_is_read_from_the_places_of_the_c_structure() {
     let parsed = Entry::parse(&entry(9, SSTOP, P_CONTROLT, 8));
     assert_eq!((parsed.user, parsed.is_exiting, parsed.is_in_foreground), (501, false, true));
+    assert_eq!(parsed.terminal, Some(0x1000_0003));
     let process = parsed.to_process(Ok(5));
     assert_eq!((process.pid, process.parent, process.session), (9, 7, 5));
     assert_eq!((process.start, &process.name[..]), (1_700_000_000_000_042, &b"node"[..]));
@@ -87,6 +89,7 @@ fn an_entry_is_read_from_the_places_of_the_c_structure() {
 
     assert!(!Entry::parse(&entry(9, SRUN, P_CONTROLT, 3)).is_in_foreground);
     assert!(!Entry::parse(&entry(9, SRUN, 0, 8)).is_in_foreground);
+    assert_eq!(Entry::parse(&entry(9, SRUN, 0, 8)).terminal, None);
     assert!(Entry::parse(&entry(9, SRUN, P_WEXIT, 8)).is_exiting);
 }
 
