@@ -39,6 +39,8 @@ fn sysctl_of_any_length(name: &mut [c_int], most: usize) -> io::Result<Vec<u8>> 
         let mut buffer = vec![0; (length + length / 8 + 1).min(most)];
         match sysctl(name, &mut buffer) {
             Err(error) if error.raw_os_error() == Some(libc::ENOMEM) => {}
+            // Where an exec has made the strings longer, their end comes without an error.
+            Ok(length) if length == buffer.len() => {}
             length => {
                 buffer.truncate(length?);
                 return Ok(buffer);
