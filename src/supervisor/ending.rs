@@ -85,7 +85,7 @@ impl Run {
         // Whoever hears `finished` may start again at once, and has to find the key free.
         self.voice.peers.stop_listening();
         if let Some(entry) = self.entry.take() {
-            entry.leave(&self.setup, &self.report.survivors);
+            entry.leave(&self.setup, &self.report);
         }
 
         let drain_timeout = self.setup.plan.policy.drain_timeout;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::setup::Setup;
 use crate::model::event::Cast;
 use crate::model::identity::Pid;
-use crate::model::report::{Ready, Survivor};
+use crate::model::report::{Cause, Ready, Report};
 use crate::registry::key::KeyLock;
 use crate::registry::record::{self, Found, Record};
 use crate::registry::sweep::Sweep;
@@ -91,17 +91,20 @@ impl Entry {
     }
 
     /// The record stays only to name survivors, which also keep the key from the next start.
-    pub fn leave(mut self, setup: &Setup, survivors: &[Survivor]) {
+    pub fn leave(mut self, setup: &Setup, report: &Report) {
         os::stop_listening(&setup.state.path, &setup.id.socket_name());
-        if survivors.is_empty() {
+        if report.survivors.is_empty() {
             let _may_never_have_been_written =
                 std::fs::remove_file(self.record.path_in(&self.folder));
         } else {
-            self.record.survivors = survivors.to_vec();
+            self.record.survivors = report.survivors.clone();
             self.write_or_log(setup);
         }
         drop(self.key);
-        // Only an empty folder can be removed, and a start that was about to use it makes it again.
-        let _in_use_if_it_stays = std::fs::remove_dir(&self.folder);
+        // Commands that end by themselves come in series, and removing a folder can add a tenth
+        // to each. Only an empty one can go, and a start that was about to use it makes it again.
+        if report.cause != Cause::ProviderExited {
+            let _in_use_if_it_stays = std::fs::remove_dir(&self.folder);
+        }
     }
 }

@@ -89,7 +89,20 @@ fn a_record_is_private_holds_no_secret_and_goes_with_its_run() {
     run.guard.stdin = None;
     assert!(run.guard.wait().success());
     assert_eq!(scene.state_files(), [] as [&Path; 0]);
-    assert!(!record.parent().expect("a folder").exists());
+}
+
+#[test]
+fn a_stopped_run_takes_its_empty_folder_along_and_one_that_ends_leaves_it_for_the_next() {
+    let scene = Scene::new();
+    let mut run = scene.live("", "up eof");
+    let folder = run.record().parent().expect("a folder").to_owned();
+    run.guard.stdin = None;
+    assert!(run.guard.wait().success() && folder.exists());
+
+    let mut run = scene.live("--key web", "up hang");
+    run.guard.process().signal(nix::sys::signal::Signal::SIGTERM);
+    run.guard.wait();
+    assert!(!folder.exists());
 }
 
 #[test]

@@ -81,9 +81,7 @@ fn a_folder_of_roots_serves_whoever_can_write_to_it() {
     assert_only_a_key_needs_the_registry(|words| as_nobody(&scene, "state", words), "denied");
 
     set_mode(&scene.path("state"), 0o777);
-    // A stray file keeps the project's folder after their run.
-    let mut theirs = as_nobody(&scene, "state", "--key web -- sh -c");
-    Said::by(theirs.arg("cd state/orphanless-* && touch stray")).success();
+    Said::by(&mut as_nobody(&scene, "state", "--key web -- true")).success();
     assert_only_a_key_needs_the_registry(|words| scene.binary(words), "not a folder of this user");
     assert_eq!(scene.ask("sweep")["folders"], 0);
 }
