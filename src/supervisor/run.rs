@@ -28,6 +28,8 @@ use crate::tree::Tree;
 
 /// After a call has failed that the loop cannot do without, so that it does not spin.
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
+/// macOS refuses a wait of more seconds than an `int` holds.
+const LONGEST_WAIT: Duration = Duration::from_secs(i32::MAX as u64 / 2);
 
 /// What has to be looked at in this turn.
 #[derive(Debug, Default, PartialEq)]
@@ -137,6 +139,7 @@ impl Run {
             true => Some(Duration::ZERO),
             false => self.wheel.next_deadline().map(|at| at.saturating_sub(self.voice.now())),
         };
+        let limit = limit.map(|limit| limit.min(LONGEST_WAIT));
         match self.machinery.poll.poll(events, limit) {
             // Our own handler has run, and its byte is in the self-pipe.
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),

@@ -15,7 +15,7 @@ use crate::registry::state::{self, State};
 use crate::sys::backend::{self, Backstop};
 use crate::sys::fd::{self, STDERR, STDIN};
 use crate::sys::signal::{self, SignalSet};
-use crate::sys::{process, startup, table};
+use crate::sys::{os, process, startup, table};
 
 /// The signals whose disposition the supervisor or the Rust runtime changes.
 pub(super) const CHANGED_SIGNALS: [i32; 5] = [SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGCHLD];
@@ -58,7 +58,7 @@ impl Setup {
             key: plan.key.as_ref().map(|key| key_mark(project.as_os_str().as_bytes(), key)),
             spare: plan.spare.iter().map(|name| name_mark(&name.0)).collect(),
         };
-        let at_terminal = (STDIN..=STDERR).map(fd::standard).any(fd::is_controlling_terminal);
+        let at_terminal = (STDIN..=STDERR).map(fd::standard).any(os::is_controlling_terminal);
         let backstop = match Backstop::new() {
             Err(error) if error.raw_os_error() == Some(libc::ENOSYS) => None,
             made => Some(made.map_err(Refusal::while_trying("make a pipe"))?),

@@ -14,6 +14,9 @@ use nix::sys::socket::{self, MsgFlags};
 use super::fd::{self, Kind, Want};
 use super::{backend, os, uninterrupted};
 
+/// How much a terminal that says it is ready is trusted to take.
+const TERMINAL_ROOM: usize = 128;
+
 /// How an endpoint avoids blocking.
 #[derive(Debug)]
 enum Method {
@@ -93,13 +96,13 @@ impl Endpoint {
                 Err(error) if is_refused(&error) => self.fall_back(Want::Write).write(bytes),
                 result => result,
             },
-            #[cfg(target_os = "macos")]
-            Method::AskFirst if self.kind == Kind::Pipe => os::write_to_pipe(fd, bytes),
-            Method::AskFirst if !fd::is_ready(fd, Want::Write)? => would_block(),
             Method::AskFirst => {
-                // A terminal that is ready promises far less room than a pipe does.
-                let room = if self.kind == Kind::Pipe { libc::PIPE_BUF } else { 128 };
-                uninterrupted(|| nix::unistd::write(fd, &bytes[..bytes.len().min(room)]))
+                let room = match self.kind {
+                    Kind::Pipe => os::room_in_pipe(fd, bytes.len())?,
+                    _ => fd::is_ready(fd, Want::Write)?.then_some(bytes.len().min(TERMINAL_ROOM)),
+                };
+                let Some(room) = room else { return would_block() };
+                uninterrupted(|| nix::unistd::write(fd, &bytes[..room]))
             }
         }
     }
@@ -158,7 +161,7 @@ pub(crate) fn receive(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<usize
 pub(crate) fn send(socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
     uninterrupted(|| match socket::send(socket.as_raw_fd(), bytes, os::SEND_FLAGS) {
         // What macOS says of a peer that closes in the middle of the call.
-        Err(Errno::ENOTCONN) if cfg!(target_os = "macos") => Err(Errno::EPIPE),
+        Err(Errno::ENOTCONN) => Err(Errno::EPIPE),
         result => result,
     })
 }

@@ -51,10 +51,7 @@ pub(crate) struct Target {
 pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
     let status = uninterrupted(|| nix::sys::stat::fstat(fd))?;
     let kind = match status.st_mode & libc::S_IFMT {
-        // A named pipe, whose close neither kqueue nor `poll` reports. A relay would never end.
-        #[cfg(target_os = "macos")]
-        libc::S_IFIFO if status.st_dev != 0 => Kind::Other,
-        libc::S_IFIFO => Kind::Pipe,
+        libc::S_IFIFO if os::can_wait_on_pipe(status.st_dev) => Kind::Pipe,
         libc::S_IFSOCK if is_stream(fd) => Kind::Socket,
         libc::S_IFCHR if fd.is_terminal() && os::can_wait_on_terminal(status.st_rdev) => {
             Kind::Terminal
@@ -75,21 +72,6 @@ fn is_stream(socket: BorrowedFd) -> bool {
     };
     getsockopt(&socket, sockopt::SockType) == Ok(SockType::Stream)
         && !getsockopt(&socket, sockopt::AcceptConn).unwrap_or_else(has_had_no_peer)
-}
-
-#[cfg(target_os = "macos")]
-pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
-    os::is_controlling_terminal(fd)
-}
-
-#[cfg(target_os = "linux")]
-pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
-    // The master side of another terminal answers too, with that terminal's session.
-    let session = nix::sys::termios::tcgetsid(fd);
-    match session {
-        Ok(session) => nix::unistd::getsid(None) == Ok(session),
-        Err(_) => false,
-    }
 }
 
 pub(crate) fn open_null() -> io::Result<OwnedFd> {

@@ -31,9 +31,9 @@
 //! | `user_of`, `arguments`, `environment`, `executable`, `working_folder`, `started_at` | details of one process |
 //! | `ProcessEvents` | a descriptor that is readable when a watched process may have forked or exited |
 //! | `pipe`, `socket_pair`, `reopen`, `with_descriptors_settled`, `OPEN_DESCRIPTORS` | making descriptors |
-//! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_terminal` | using them without blocking |
+//! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_pipe`, `can_wait_on_terminal`, `room_in_pipe` | using them without blocking |
 //! | `listen`, `listening`, `connect`, `stop_listening`, `peer_user` | the control socket |
-//! | `own_executable`, `is_in_executable`, `is_main_thread`, `is_privileged`, `set_name`, `forbid_core_dump` | this process |
+//! | `own_executable`, `is_in_executable`, `is_main_thread`, `is_privileged`, `set_name`, `forbid_core_dump`, `is_controlling_terminal` | this process |
 //! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `sent_by_terminal` | signals and waiting |
 
 #![allow(unsafe_code)]

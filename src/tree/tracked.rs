@@ -86,8 +86,12 @@ impl Tracker {
         self.events.as_ref().map(AsFd::as_fd)
     }
 
+    fn is_told_of_forks(&self) -> bool {
+        ProcessEvents::ARE_EXACT && self.events.is_some()
+    }
+
     fn is_told_all(&self) -> bool {
-        ProcessEvents::ARE_EXACT && self.events.is_some() && !self.has_unwatched
+        self.is_told_of_forks() && !self.has_unwatched
     }
 
     pub fn needs_looking_at(&self) -> bool {
@@ -198,7 +202,7 @@ impl Tracker {
                 self.sessions.note_member(process);
             }
             changes.unwatched |=
-                !process.exited && self.add(process.identity()) && self.is_told_all();
+                !process.exited && self.add(process.identity()) && self.is_told_of_forks();
             Some(spared)
         });
 

@@ -4,7 +4,9 @@
 use std::fs::File;
 
 use crate::common::{Staging, complaint, shell, text};
-use crate::support::{ORPHANLESS, Scene, Started, until};
+#[cfg(target_os = "linux")]
+use crate::support::until;
+use crate::support::{ORPHANLESS, Scene, Started};
 
 #[test]
 fn a_bad_option_is_named_with_a_good_value_and_starts_nothing() {

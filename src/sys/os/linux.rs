@@ -22,7 +22,7 @@ pub(crate) use procfs::{
 };
 
 use super::check;
-use super::fd::Want;
+use super::fd::{self, Want};
 use super::table::{self, Process};
 use super::watch::ProcessNews;
 use crate::model::identity::Pid;
@@ -55,8 +55,26 @@ pub(super) fn with_descriptors_settled<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+pub(super) fn can_wait_on_pipe(_file_system: libc::dev_t) -> bool {
+    true
+}
+
 pub(super) fn can_wait_on_terminal(_: libc::dev_t) -> bool {
     true
+}
+
+pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
+    // The master side of another terminal answers too, with that terminal's session.
+    let session = nix::sys::termios::tcgetsid(fd);
+    match session {
+        Ok(session) => nix::unistd::getsid(None) == Ok(session),
+        Err(_) => false,
+    }
+}
+
+/// How much of `wanted` a blocking pipe takes at once, if any.
+pub(super) fn room_in_pipe(fd: BorrowedFd, wanted: usize) -> io::Result<Option<usize>> {
+    Ok(fd::is_ready(fd, Want::Write)?.then_some(wanted.min(libc::PIPE_BUF)))
 }
 
 /// A non-blocking descriptor for the same pipe or terminal, with flags of its own.

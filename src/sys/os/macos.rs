@@ -15,9 +15,10 @@ use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
+pub(crate) use descriptors::is_controlling_terminal;
 pub(super) use descriptors::{
-    OPEN_DESCRIPTORS, POLL_PEER_DONE, SEND_FLAGS, can_wait_on_terminal, is_controlling_terminal,
-    pipe, reopen, socket_pair, watch_hang_up, with_descriptors_settled, write_to_pipe,
+    OPEN_DESCRIPTORS, POLL_PEER_DONE, SEND_FLAGS, can_wait_on_pipe, can_wait_on_terminal, pipe,
+    reopen, room_in_pipe, socket_pair, watch_hang_up, with_descriptors_settled,
 };
 pub(crate) use events::ProcessEvents;
 pub(crate) use processes::{

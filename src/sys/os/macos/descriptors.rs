@@ -59,12 +59,14 @@ pub(in crate::sys) fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
     Ok((one, other))
 }
 
-/// Writes what a blocking pipe has room for. Its size is what waits in it, at either end, and
-/// zero once the reader has gone.
-pub(in crate::sys) fn write_to_pipe(fd: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
-    let queued = uninterrupted(|| fstat(fd))?.st_size as usize;
-    let room = xnu::room_in_pipe(queued, bytes.len()).ok_or(io::ErrorKind::WouldBlock)?;
-    uninterrupted(|| nix::unistd::write(fd, &bytes[..room]))
+/// A pipe's size is what waits in it, at either end, and zero once the reader has gone.
+pub(in crate::sys) fn room_in_pipe(fd: BorrowedFd, wanted: usize) -> io::Result<Option<usize>> {
+    Ok(xnu::room_in_pipe(uninterrupted(|| fstat(fd))?.st_size as usize, wanted))
+}
+
+/// Neither kqueue nor `poll` reports the close of a named pipe, so a relay would never end.
+pub(in crate::sys) fn can_wait_on_pipe(file_system: libc::dev_t) -> bool {
+    file_system == 0
 }
 
 fn is_dev_tty(device: libc::dev_t) -> bool {
@@ -78,7 +80,7 @@ pub(in crate::sys) fn can_wait_on_terminal(device: libc::dev_t) -> bool {
 
 /// A terminal tells its foreground group but not its session, and the leader of that group, the
 /// first command of a pipeline, may have exited. So the devices are compared.
-pub(in crate::sys) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
+pub(crate) fn is_controlling_terminal(fd: BorrowedFd) -> bool {
     let is_own = |device| own_terminal().is_some_and(|own| own == device || is_dev_tty(device));
     fd.is_terminal() && fstat(fd).is_ok_and(|status| is_own(status.st_rdev))
 }
