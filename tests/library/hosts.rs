@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::signal::Signal;
 
 use crate::stage::{HOST, STUBBORN, alone, standin};
-use crate::support::{ORPHANLESS, Scene, Started, assert_tree_gone};
+use crate::support::{NOBODY, ORPHANLESS, Scene, Started, assert_tree_gone};
 
 /// The words that run `host` with these steps, and with the stand-in as its provider.
 fn hosting(scene: &Scene, host: &str, steps: &str, provider: &str) -> Vec<String> {
@@ -126,8 +126,7 @@ fn a_host_spawns_after_its_executable_was_replaced() {
 
 #[test]
 fn a_setuid_or_setgid_host_is_never_a_supervisor() {
-    const NOBODY: Option<u32> = Some(65534);
-    for (user, group, mode) in [(NOBODY, None, 0o4500), (None, NOBODY, 0o2510)] {
+    for (user, group, mode) in [(Some(NOBODY), None, 0o4500), (None, Some(NOBODY), 0o2510)] {
         let scene = Scene::new();
         let copy = copy_of_host(&scene);
         let flags = nix::sys::statvfs::statvfs(scene.folder()).unwrap().flags();

@@ -108,17 +108,11 @@ impl Scene {
 
     /// A shell script of the scene that becomes the stand-in.
     pub fn write_script(&self, name: &str, steps: &str) {
-        self.write_program(name, &format!("#!/bin/sh\nexec {}", self.shell_words(steps)));
+        self.write_program(name, format!("#!/bin/sh\nexec {}", self.shell_words(steps)));
     }
 
     pub fn shell_words(&self, steps: &str) -> String {
         self.standin(steps).iter().map(|word| format!("'{word}' ")).collect()
-    }
-
-    /// By another process: a file that we write is busy while another test's fork holds it.
-    pub fn write_program(&self, name: &str, text: &str) {
-        let script = r#"printf '%s\n' "$1" >"$0" && chmod +x "$0""#;
-        assert!(self.run(&["sh", "-c", script, name, text]).status.success());
     }
 
     pub fn binary(&self, words: &str) -> Command {

@@ -60,7 +60,7 @@ fn the_hook_comes_after_the_tree_and_before_the_key_is_free() {
     let look = format!("'{binary}' list --json >list; '{binary}' --key web -- true; echo $? >key");
     scene.write_program(
         "hook",
-        &format!("#!/bin/sh\n{look}\nexec {}", scene.shell_words("name:hook up await-file:done")),
+        format!("#!/bin/sh\n{look}\nexec {}", scene.shell_words("name:hook up await-file:done")),
     );
     let mut run = scene.live("--key web --term-grace 0 --on-stop ./hook", WITH_ESCAPEE);
     run.guard.process().signal(Signal::SIGTERM);

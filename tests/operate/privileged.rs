@@ -11,9 +11,7 @@ use serde_json::json;
 use crate::bad_state::assert_only_a_key_needs_the_registry;
 use crate::desk::{Said, can_run, entries, json, process, read, say_skipped};
 use crate::format::{SAMPLE, shape};
-use crate::support::{ORPHANLESS, Scene, assert_tree_gone};
-
-const NOBODY: u32 = 65534;
+use crate::support::{NOBODY, ORPHANLESS, Scene, assert_tree_gone};
 
 /// A scene that another user can enter, with a copy of the binary that they can run.
 fn shared_scene() -> Option<Scene> {

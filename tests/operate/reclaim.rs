@@ -103,7 +103,7 @@ fn a_tree_is_not_listed_while_either_supervising_process_lives() {
 #[test]
 fn reclaim_does_not_take_itself_or_its_ancestors() {
     let scene = Scene::new();
-    scene.write_program("ask", &format!("#!/bin/sh\n'{ORPHANLESS}' reclaim --kill --json >answer"));
+    scene.write_program("ask", format!("#!/bin/sh\n'{ORPHANLESS}' reclaim --kill --json >answer"));
     let steps = "fork { setsid fork { name:sibling up hang } up await-file:go own:null { ./ask } reap say:done }";
     scene.live("", &format!("{steps} up hang")).abandon();
     crate::desk::write(&scene.path("go"), "");

@@ -92,9 +92,9 @@ fn a_name_is_that_of_the_process_its_executable_or_its_first_argument() {
         }
         let (scene, _) = with_builder("");
         let daemon = scene.shell_words("name:daemon up hang");
-        scene.write_program("script", &format!("#!/bin/sh\n{daemon}; :"));
-        scene.write_program(long, &format!("#!/bin/sh -e\n{daemon}; :"));
-        scene.write_program("aliased", &format!("exec -a /opt/alias {daemon}"));
+        scene.write_program("script", format!("#!/bin/sh\n{daemon}; :"));
+        scene.write_program(long, format!("#!/bin/sh -e\n{daemon}; :"));
+        scene.write_program("aliased", format!("exec -a /opt/alias {daemon}"));
         let steps = format!("own:null {{ {command} }} up eof");
         let mut run = scene.live(&format!("--spare {name}"), &steps);
         let daemon = scene.saw("daemon", "up");

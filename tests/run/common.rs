@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::Output;
 
@@ -33,7 +32,6 @@ pub trait Staging {
     fn after(&self, steps: &str, words: &[String]) -> Vec<String>;
     /// Runs a script under the binary, to its end.
     fn run_script(&self, options: &str, script: &str) -> Output;
-    fn write_program(&self, name: &str, contents: &[u8]);
     /// Starts the stand-in under the binary, with a stdout that has no room and is not read.
     fn stalled(&self, options: &str, steps: &str) -> (Started, UnixStream);
     /// Makes the file that `await-file:go` waits for.
@@ -68,13 +66,6 @@ impl Staging for Scene {
     #[track_caller]
     fn run_script(&self, options: &str, script: &str) -> Output {
         self.run(&self.supervised(options, &shell(script, &[])))
-    }
-
-    fn write_program(&self, name: &str, contents: &[u8]) {
-        std::fs::write(self.path("source"), contents).unwrap();
-        // Had we opened it ourselves, a fork on another thread could keep it busy.
-        assert!(self.run(&["cp", "source", name]).status.success());
-        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     fn stalled(&self, options: &str, steps: &str) -> (Started, UnixStream) {

@@ -22,13 +22,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use support::{ORPHANLESS, STANDIN, Scene, Started};
+use support::{NOBODY, ORPHANLESS, STANDIN, Scene, Started};
 use worker::Order;
 
 const USUAL_ROUNDS: u64 = 300;
 /// For each test. A round spends most of its time waiting.
 const WORKERS: u64 = 4;
-const NOBODY: u32 = 65534;
 const UNSHARE: [&str; 7] =
     ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
 

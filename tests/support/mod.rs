@@ -16,6 +16,9 @@ pub const STANDIN: &str = env!("CARGO_BIN_EXE_standin");
 /// Whether the backend under test is the portable one.
 pub const IS_PORTABLE: bool = cfg!(any(orphanless_force_portable, not(target_os = "linux")));
 
+/// A second user and group, for the tests that run as root.
+pub const NOBODY: u32 = 65534;
+
 /// The bound of every wait. Only a failing test gets there, so it is generous.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 /// A grace that is longer than [`PATIENCE`]: a test that ends has not sat through it.

@@ -2,6 +2,7 @@
 //! killed when it is dropped, also after a failure.
 
 use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Once};
@@ -113,6 +114,13 @@ impl Scene {
     #[track_caller]
     pub fn run(&self, words: &[impl AsRef<OsStr>]) -> Output {
         Started(self.command(words).stdin(Stdio::null()).spawn().expect("a start")).finish()
+    }
+
+    pub fn write_program(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path("source"), contents).unwrap();
+        // Had we opened it ourselves, a fork on another thread could keep it busy.
+        assert!(self.run(&["cp", "source", name]).status.success());
+        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub fn journal(&self) -> Vec<Entry> {
