@@ -29,6 +29,8 @@ pub(crate) struct Mishaps {
     pub lost: bool,
     /// Output was cut at the limit, whatever the first cause of the stop.
     pub truncated: bool,
+    /// It was the timeout that cut off the wait for a reader, whatever the first cause of the stop.
+    pub timed_out: bool,
 }
 
 pub(crate) fn after_run(report: &Report, mishaps: Mishaps) -> ExitStatus {
@@ -39,6 +41,7 @@ pub(crate) fn after_run(report: &Report, mishaps: Mishaps) -> ExitStatus {
         _ if report.cause.is_limit() => code(LIMIT),
         _ if mishaps.failed => failure(),
         Some(status) if status.success() && mishaps.truncated => code(LIMIT),
+        Some(status) if status.success() && mishaps.lost && mishaps.timed_out => code(LIMIT),
         Some(status) if status.success() && mishaps.lost => failure(),
         Some(status) => status,
         None => failure(),

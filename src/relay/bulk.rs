@@ -169,8 +169,14 @@ impl Bulk {
         let size = backend::pipe_size(sink.as_fd()).unwrap_or(0);
         self.moved <= size as u64
             && !std::mem::replace(&mut self.tried_growing, true)
-            && backend::set_pipe_size(sink.as_fd(), 2 * size).is_ok()
+            && add_room(sink, size)
     }
+}
+
+/// Returns whether the pipe has grown.
+pub(super) fn add_room(pipe: &Endpoint, bytes: usize) -> bool {
+    let size = backend::pipe_size(pipe.as_fd());
+    size.and_then(|size| backend::set_pipe_size(pipe.as_fd(), size + bytes)).is_ok()
 }
 
 /// Returns the former size if it grew.

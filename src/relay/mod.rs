@@ -132,6 +132,24 @@ impl Relay {
         self.failed_its_reader
     }
 
+    /// Whether the reader has yet to make room for what was last read.
+    pub fn is_held_up(&self) -> bool {
+        !self.runnable && !self.unwritten.is_empty()
+    }
+
+    /// What the writer has written that no tap has seen, because of a slow reader.
+    pub fn backlog(&self) -> usize {
+        let source = self.source.as_ref().filter(|_| self.is_held_up());
+        source.and_then(|source| fd::unread_bytes(source.as_fd()).ok()).unwrap_or(0)
+    }
+
+    /// Enlarges the reader's pipe, where that can be done, to take all that is waiting for it.
+    pub fn make_room_for_the_backlog(&mut self) {
+        if let Some(sink) = self.sink.as_ref().filter(|_| self.is_held_up()) {
+            self.runnable = bulk::add_room(sink, self.unwritten.len() + self.backlog());
+        }
+    }
+
     /// From now on the writer is never held back: what the reader does not take is discarded.
     pub fn stop_waiting_for_reader(&mut self) {
         self.patience = Patience::WhileItFlows;

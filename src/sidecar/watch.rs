@@ -84,10 +84,7 @@ impl OwnerWatch {
     pub fn with_stdin(mut self) -> Result<OwnerWatch, Error> {
         let poll = self.poll.get_mut().unwrap_or_else(PoisonError::into_inner);
         let open = || -> io::Result<Option<Endpoint>> {
-            let kind = fd::target(fd::standard(STDIN))?.kind;
-            if !kind.can_hang_up() {
-                return Ok(None);
-            }
+            let Some(kind) = fd::kind_to_watch(fd::standard(STDIN))? else { return Ok(None) };
             let mut stdin = Endpoint::shared(fd::duplicate(STDIN)?, kind);
             stdin.wake_on(poll.registry(), Token(2), Wake::HangUp)?;
             Ok(Some(stdin))

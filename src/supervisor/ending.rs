@@ -126,9 +126,10 @@ impl Run {
             Cause::Timeout => lines
                 .push(format!("stopped at the timeout of {:?}", plan.timeout.unwrap_or_default())),
             Cause::NotReady => lines.push(format!(
-                "stopped at the ready timeout of {:?}: no line held {:?}",
+                "stopped at the ready timeout of {:?}: no line held {:?}{}",
                 plan.ready_timeout.unwrap_or_default(),
-                plan.ready_line.as_deref().unwrap_or_default()
+                plan.ready_line.as_deref().unwrap_or_default(),
+                if self.was_held_up { " before the output filled up unread" } else { "" }
             )),
             _ if self.mishaps.truncated => {
                 lines.push(format!(
@@ -137,9 +138,12 @@ impl Run {
                 ));
             }
             _ if self.mishaps.lost => {
+                let timeout = plan.timeout.filter(|_| self.mishaps.timed_out);
                 lines.push(format!(
-                    "{} bytes of output were not read in time",
-                    report.dropped_bytes
+                    "{} bytes of output were not read {}",
+                    report.dropped_bytes,
+                    timeout
+                        .map_or("in time".into(), |limit| format!("by the timeout of {limit:?}"))
                 ));
             }
             _ => {}

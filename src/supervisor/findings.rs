@@ -26,6 +26,7 @@ impl Run {
         }
         if self.streams.inspector.is_over_limit() && !self.mishaps.truncated {
             self.mishaps.truncated = true;
+            self.streams.make_room_for_the_backlog();
             self.feed(Input::Terminate(Cause::OutputLimit));
         }
         if let Some(failure) = self.streams.take_input_failure() {

@@ -57,6 +57,12 @@ impl Inspector {
         admitted.len()
     }
 
+    /// Counts bytes against the limit that are written and cannot be read yet.
+    pub fn foresee(&mut self, backlog: impl FnOnce() -> usize) {
+        self.over_limit =
+            self.over_limit || self.allowance.is_some_and(|allowance| backlog() as u64 > allowance);
+    }
+
     fn scan(&mut self, output: usize, look: impl FnOnce(&mut ReadyScanner) -> Option<Ready>) {
         if let Some(ready) = self.scanners.as_mut().and_then(|scanners| look(&mut scanners[output]))
         {

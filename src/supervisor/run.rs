@@ -68,6 +68,8 @@ pub(super) struct Run {
     /// When the drain was to be cut off.
     pub cut_off: Option<Moment>,
     pub is_ready: bool,
+    /// Whether a reader was keeping output from the search for the ready line, at its timeout.
+    pub was_held_up: bool,
     pub holds_stderr: bool,
     pub tails_asked: u64,
 }
@@ -108,6 +110,7 @@ impl Run {
             mishaps: Mishaps::default(),
             cut_off: None,
             is_ready: false,
+            was_held_up: false,
             holds_stderr: !has_more_to_say,
             tails_asked: 0,
         }
@@ -227,11 +230,15 @@ impl Run {
             }
             Timer::HookLadder => self.feed_hook(Input::Tick),
             Timer::HookLimit => self.feed_hook(Input::Terminate(Cause::Timeout)),
-            Timer::Timeout => self.feed(Input::Terminate(Cause::Timeout)),
+            Timer::Timeout => {
+                self.mishaps.timed_out = self.cut_off.is_none();
+                self.feed(Input::Terminate(Cause::Timeout));
+            }
             Timer::ReadyQuiet | Timer::ReadyTimeout => {
                 (0..2).for_each(|output| self.streams.inspector.end_line(output));
                 self.follow_streams();
                 if timer == Timer::ReadyTimeout && !self.is_ready {
+                    self.was_held_up = self.streams.is_output_held_up();
                     self.feed(Input::Terminate(Cause::NotReady));
                 }
             }

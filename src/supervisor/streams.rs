@@ -58,14 +58,14 @@ impl Streams {
             |number, kind| Ok::<_, io::Error>(Endpoint::shared(fd::duplicate(number)?, kind));
         if plan.policy.lifetime == Lifetime::Session {
             let kind = fd::target(fd::standard(STDIN))?.kind;
-            if kind.can_hang_up() && plan.stdio == StdioMode::Direct {
-                let watched = streams.watched_input.insert(shared(STDIN, kind)?);
-                watched.wake_on(registry, token::of_stream(0)[0], Wake::HangUp)?;
-            } else if kind.can_hang_up() {
+            if kind.can_hang_up() && plan.stdio == StdioMode::Relay {
                 let (read, write) = fd::pipe()?;
                 let (source, sink) = (shared(STDIN, kind)?, Endpoint::own_pipe(write)?);
                 streams.input = Some(Relay::new(source, sink, registry, token::of_stream(0))?);
                 provider.ends[0] = Some(read);
+            } else if let Some(kind) = fd::kind_to_watch(fd::standard(STDIN))? {
+                let watched = streams.watched_input.insert(shared(STDIN, kind)?);
+                watched.wake_on(registry, token::of_stream(0)[0], Wake::HangUp)?;
             }
         }
         if plan.stdio == StdioMode::Direct {
@@ -180,6 +180,16 @@ impl Streams {
                 self.inspector.end_line(output);
             }
         }
+        self.inspector.foresee(|| self.outputs.iter().flatten().map(Relay::backlog).sum());
+    }
+
+    /// So that an owner that waits before it reads still finds all the output that is allowed.
+    pub fn make_room_for_the_backlog(&mut self) {
+        self.outputs.iter_mut().flatten().for_each(Relay::make_room_for_the_backlog);
+    }
+
+    pub fn is_output_held_up(&self) -> bool {
+        self.outputs.iter().flatten().any(Relay::is_held_up)
     }
 
     pub fn take_input_failure(&mut self) -> Option<String> {

@@ -52,7 +52,8 @@ pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
     let status = uninterrupted(|| nix::sys::stat::fstat(fd))?;
     let kind = match status.st_mode & libc::S_IFMT {
         libc::S_IFIFO if os::can_wait_on_pipe(status.st_dev) => Kind::Pipe,
-        libc::S_IFSOCK if is_stream(fd) => Kind::Socket,
+        // A relay would lose the boundaries of datagrams and packets.
+        libc::S_IFSOCK if is_connected(fd, SockType::Stream) => Kind::Socket,
         libc::S_IFCHR if fd.is_terminal() && os::can_wait_on_terminal(status.st_rdev) => {
             Kind::Terminal
         }
@@ -63,14 +64,23 @@ pub(crate) fn target(fd: BorrowedFd) -> io::Result<Target> {
     Ok(Target { kind, inode: (status.st_dev, inode) })
 }
 
-/// A relay would lose the boundaries of datagrams, and a listening socket carries no bytes.
-fn is_stream(socket: BorrowedFd) -> bool {
+/// The kind as which a descriptor is watched for its other end's close, if that can be seen.
+/// That includes a socket of packets, which cannot be relayed.
+pub(crate) fn kind_to_watch(fd: BorrowedFd) -> io::Result<Option<Kind>> {
+    Ok(match target(fd)?.kind {
+        Kind::Other if is_connected(fd, SockType::SeqPacket) => Some(Kind::Socket),
+        kind => Some(kind).filter(|kind| kind.can_hang_up()),
+    })
+}
+
+/// A listening socket carries no bytes.
+fn is_connected(socket: BorrowedFd, socket_type: SockType) -> bool {
     // macOS does not say whether it listens. There it is one that has no peer and has lost none.
     let has_had_no_peer = |_| {
         getpeername::<SockaddrStorage>(socket.as_raw_fd()).err() == Some(Errno::ENOTCONN)
             && !has_hung_up(socket)
     };
-    getsockopt(&socket, sockopt::SockType) == Ok(SockType::Stream)
+    getsockopt(&socket, sockopt::SockType) == Ok(socket_type)
         && !getsockopt(&socket, sockopt::AcceptConn).unwrap_or_else(has_had_no_peer)
 }
 

@@ -62,6 +62,23 @@ fn a_socket_that_is_shut_down_closes_a_session() {
     }
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_socket_of_packets_is_handed_over_and_its_close_ends_a_session() {
+    use nix::sys::socket::{AddressFamily::Unix, SockFlag, SockType::SeqPacket, socketpair};
+
+    let scene = Scene::new();
+    let (ours, theirs) = socketpair(Unix, SeqPacket, None, SockFlag::SOCK_CLOEXEC).unwrap();
+    let script = "test -S /dev/fd/0 && echo socket >kind; exec sleep 100";
+    let options = endless("--lifetime session --stdin-grace 10ms");
+    let words = scene.supervised(&options, &["sh", "-c", script]);
+    let _run = Started(scene.command(&words).stdin(theirs).spawn().unwrap());
+    until("its look at stdin", || (scene.lines("kind") == ["socket"]).then_some(()));
+
+    drop(ours);
+    assert_eq!(scene.finished("stdin-end")["signal"], "SIGTERM");
+}
+
 /// With no grace at all, a stop that began at the end of input would come before the SIGUSR1.
 #[track_caller]
 fn assert_end_of_input_is_no_stop(lifetime: &str, stdin: impl FnOnce(&Scene) -> Stdio) {

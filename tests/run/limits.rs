@@ -1,7 +1,7 @@
-//! `--timeout` and `--max-output`.
+//! `--timeout` and `--max-output`, and the limits behind a stalled reader.
 
-use crate::common::{Staging, complaint, endless, shell, text};
-use crate::support::{Scene, pattern};
+use crate::common::{Staging, complaint, endless, full_socket, read_all, shell, text};
+use crate::support::{Scene, Started, pattern, until};
 
 #[test]
 fn the_timeout_stops_the_tree_from_sigterm_and_says_so() {
@@ -54,6 +54,31 @@ fn the_timeout_cuts_off_a_stalled_reader() {
 }
 
 #[test]
+fn a_timeout_that_cuts_off_only_the_last_output_is_named_too() {
+    let scene = Scene::new();
+    let words = scene.words("--timeout 200ms --drain-timeout 50ms", "out:hello");
+    // On a loaded machine the timeout may come first, and is not to change what the root does.
+    let mut command = scene.command(&scene.after("ignore:SIGTERM", &words));
+    let (_unread, stdout) = full_socket();
+    let output = Started(command.stdout(stdout).spawn().unwrap()).finish();
+    assert!(complaint(&output, 124).contains("timeout of 200ms"));
+    assert_eq!(scene.event("finished")["dropped_bytes"], 5);
+}
+
+#[test]
+fn the_ready_timeout_says_when_unread_output_kept_the_line_from_being_seen() {
+    let mut millis = 25;
+    // The provider has to write before the timeout, which on a loaded machine takes a longer one.
+    until("the hint", || {
+        let scene = Scene::new();
+        millis *= 2;
+        let options = format!("--ready-line UP --ready-timeout {millis}ms --drain-timeout 0");
+        let (mut run, _unread) = scene.stalled(&options, "out-bytes:30000 out:UP hang");
+        complaint(&run.finish(), 124).contains("before the output filled up unread").then_some(())
+    });
+}
+
+#[test]
 fn exactly_the_allowed_output_is_delivered() {
     for (limit, size) in [("0", 0), ("1", 1), ("4097", 4097), ("64kib", 65_536), ("3MB", 3_000_000)]
     {
@@ -85,4 +110,28 @@ fn the_limit_holds_for_a_provider_that_has_exited_and_for_a_file() {
     complaint(&scene.run(&shell(r#"exec "$@" >file"#, &words)), 124);
     assert!(std::fs::read(scene.path("file")).unwrap() == pattern(1000));
     assert_eq!(scene.finished("output-limit")["dropped_bytes"], 1);
+}
+
+#[test]
+fn output_that_waits_behind_a_stalled_reader_counts_towards_the_limit() {
+    let scene = Scene::new();
+    let options = endless("--max-output 9000 --drain-timeout 100s");
+    // The relay is held up with the first byte, so it never reads the rest.
+    let (mut run, reader) = scene.stalled(&options, "out:x up await-file:go out-bytes:9000 hang");
+    scene.saw("root", "up");
+    scene.go();
+    scene.event("root-exited");
+
+    assert!(read_all(reader).ends_with(&[b"x", &pattern(8999)[..]].concat()));
+    assert_eq!(run.wait().code(), Some(124));
+    assert_eq!(scene.finished("output-limit")["dropped_bytes"], 1);
+}
+
+#[test]
+#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "pipes cannot grow")]
+fn an_owner_that_waits_before_it_reads_gets_exactly_the_allowed_output() {
+    let scene = Scene::new();
+    let mut run = scene.launch(&endless("--max-output 100000"), "out-bytes:105000 hang");
+    assert_eq!(run.wait().code(), Some(124));
+    assert!(run.finish().stdout == pattern(100_000));
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const NONE: Mishaps = Mishaps { failed: false, lost: false, truncated: false };
+const NONE: Mishaps = Mishaps { failed: false, lost: false, truncated: false, timed_out: false };
 const FAILED: Mishaps = Mishaps { failed: true, ..NONE };
 const LOST: Mishaps = Mishaps { lost: true, ..NONE };
 const TRUNCATED: Mishaps = Mishaps { truncated: true, ..NONE };
@@ -52,6 +52,9 @@ fn a_mishap_is_never_status_0() {
         (Cause::ProviderExited, Some(3), FAILED, 125),
         (Cause::Signal, Some(0), LOST, 125),
         (Cause::Signal, Some(3), LOST, 3),
+        (Cause::ProviderExited, Some(0), Mishaps { timed_out: true, ..LOST }, 124),
+        (Cause::ProviderExited, Some(3), Mishaps { timed_out: true, ..LOST }, 3),
+        (Cause::ProviderExited, Some(0), Mishaps { timed_out: true, ..NONE }, 0),
         (Cause::Close, Some(0), TRUNCATED, 124),
         (Cause::Close, Some(3), TRUNCATED, 3),
         (Cause::Close, Some(0), Mishaps { lost: true, ..TRUNCATED }, 124),
