@@ -75,12 +75,28 @@ fn dispatch(matches: &ArgMatches) -> io::Result<ExitCode> {
 }
 
 fn explain(error: &clap::Error, words: &[OsString]) -> ExitCode {
-    let message = missing_dashes(error, words).unwrap_or_else(|| error.render().to_string());
+    let message = missing_dashes(error, words).or_else(|| option_without_utf8(error, words));
+    let message = message.unwrap_or_else(|| error.render().to_string());
     match message.strip_prefix("error: ") {
         Some(problem) => text::remark(problem.trim_end()),
         None => drop(error.print()),
     }
     ExitCode::from(FAILURE)
+}
+
+/// The parser does not say which option it is.
+fn option_without_utf8(error: &clap::Error, words: &[OsString]) -> Option<String> {
+    let fault_up_to = |last: usize| {
+        Some(grammar::for_words(words).try_get_matches_from(&words[..=last]).err()?.kind())
+    };
+    let fails_at = |&at: &usize| {
+        words[at].to_str().is_none() && fault_up_to(at) == Some(ErrorKind::InvalidUtf8)
+    };
+    let at = (1..words.len()).find(fails_at).filter(|_| error.kind() == ErrorKind::InvalidUtf8)?;
+    let is_awaited_value = fault_up_to(at - 1) == Some(ErrorKind::InvalidValue);
+    let word = words[at - usize::from(is_awaited_value)].to_string_lossy();
+    let option = word.split('=').next().filter(|option| option.starts_with("--"))?;
+    Some(format!("error: bad {option}: expected text in UTF-8"))
 }
 
 /// For `orphanless npm run dev`: the line that was meant.

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::sys::endpoint::Endpoint;
 use crate::sys::fd::{self, Kind, Want};
@@ -71,6 +71,14 @@ impl Outbox {
                 Ok(_) => self.flush(),
                 Err(error) => self.fail(error),
             }
+        }
+    }
+
+    /// Nothing announces that a pipe has been emptied.
+    pub fn wait_until_read(&self, deadline: Instant) {
+        let is_unread = || fd::unread_bytes(self.endpoint.as_fd()).is_ok_and(|count| count > 0);
+        while is_unread() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 

@@ -25,17 +25,29 @@ const REPORT_VERSION: u32 = 1;
 pub(super) struct Voice {
     epoch: Instant,
     report: Option<Outbox>,
+    /// Whether it is a FIFO that nobody had opened yet, whose contents are lost when we exit.
+    report_lacks_reader: bool,
     stderr: Option<Outbox>,
     pub peers: Peers,
     /// A host gets errors as values, and its provider's stderr is left to the provider.
     hosted: bool,
     logging: bool,
+    /// Whether what we last put on stderr, such as the stop hook's output, has not ended its line.
+    is_mid_line: bool,
 }
 
 impl Voice {
     pub fn new(epoch: Instant) -> Voice {
-        let peers = Peers::default();
-        Voice { epoch, report: None, stderr: None, peers, hosted: false, logging: false }
+        Voice {
+            epoch,
+            report: None,
+            report_lacks_reader: false,
+            stderr: None,
+            peers: Peers::default(),
+            hosted: false,
+            logging: false,
+            is_mid_line: false,
+        }
     }
 
     pub fn add_host(&mut self, socket: OwnedFd) {
@@ -61,6 +73,7 @@ impl Voice {
                 let opened = match options.open(path.as_path()) {
                     // A FIFO that has no reader yet. Holding it open keeps the lines for one.
                     Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
+                        self.report_lacks_reader = true;
                         options.read(true).open(path.as_path())
                     }
                     opened => opened,
@@ -142,13 +155,15 @@ impl Voice {
     pub fn pass_on(&mut self, bytes: &[u8]) {
         if let Some(stderr) = &mut self.stderr {
             stderr.push(bytes);
+            self.is_mid_line = bytes.last().map_or(self.is_mid_line, |&last| last != b'\n');
         }
     }
 
     /// One line for the person who ran the command.
     pub fn notice(&mut self, message: &str) {
         self.pass_on_log();
-        let line = format!("orphanless: {message}\n");
+        let line_break = if std::mem::take(&mut self.is_mid_line) { "\n" } else { "" };
+        let line = format!("{line_break}orphanless: {message}\n");
         match &mut self.stderr {
             _ if self.hosted => {}
             Some(stderr) => stderr.push_last_word(line.as_bytes()),
@@ -180,7 +195,11 @@ impl Voice {
     pub fn finish(&mut self, report: &Report, deadline: Instant) {
         self.announce(News::Finished(report.clone()));
         self.peers.flush_until(deadline);
-        self.report.iter_mut().for_each(|report| report.flush_until(deadline));
+        let Some(report) = &mut self.report else { return };
+        report.flush_until(deadline);
+        if self.report_lacks_reader {
+            report.wait_until_read(deadline);
+        }
     }
 
     pub fn flush_stderr(&mut self, deadline: Instant) {

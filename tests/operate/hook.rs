@@ -34,6 +34,14 @@ fn the_hook_runs_once_for_any_cause_and_leaves_the_status_alone() {
 }
 
 #[test]
+fn the_marked_line_of_a_failed_spawn_begins_a_line_after_the_hooks_output() {
+    let scene = Scene::new();
+    scene.write_program("hook", "#!/bin/sh\nprintf cleaning");
+    let said = Said::from(scene.run(&scene.supervised("--on-stop ./hook", &["./missing"])));
+    said.assert_failure(127, &["cleaning\norphanless: spawn failed [ENOENT]"]);
+}
+
+#[test]
 fn the_hook_runs_whoever_is_killed() {
     for victim in ["owner", "guard", "supervisor"] {
         let scene = Scene::new();

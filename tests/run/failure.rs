@@ -43,6 +43,21 @@ fn a_bad_option_is_named_with_a_good_value_and_starts_nothing() {
 }
 
 #[test]
+fn an_option_that_needs_text_and_gets_other_bytes_is_named() {
+    let scene = Scene::new();
+    for (options, name) in [
+        (r#"--label "$b""#, "--label"),
+        (r#"run --env A="$b" --timeout="$b""#, "--timeout"),
+        (r#"--cwd "$b" --key "--$b""#, "--key"),
+        (r#"list --json --label="$b""#, "--label"),
+    ] {
+        let script = format!(r#"b=$(printf '\377'); exec "$1" {options} -- true"#);
+        let output = scene.run(&shell(&script, &[ORPHANLESS.into()]));
+        assert!(complaint(&output, 125).contains(&format!("bad {name}: ")), "{options}");
+    }
+}
+
+#[test]
 fn no_program_is_a_bad_option() {
     let scene = Scene::new();
     for words in [&[][..], &["--"], &["run"], &["--label", "x"], &["run", "--timeout"]] {

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::BufRead;
+use std::time::Instant;
 
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
 
 use crate::common::{Staging, complaint, endless, full_socket, read_all, shell, text};
-use crate::support::{Scene, Started, within};
+use crate::support::{Scene, Started, until, within};
 
 fn names(lines: &str) -> Vec<String> {
     let event =
@@ -89,6 +90,25 @@ fn a_fifo_without_a_reader_holds_up_no_start_and_keeps_the_events_for_one() {
     let fifo = within("the writer", || File::open(path).unwrap());
     scene.go();
     assert_eq!(names(&text(&read_all(fifo))), ["started", "root-exited", "finished"]);
+}
+
+#[test]
+fn the_reader_of_a_fifo_has_the_drain_timeout_to_open_it_after_a_quick_run() {
+    for (drain_timeout, has_reader) in [("100s", true), ("300ms", false)] {
+        let (scene, began) = (Scene::new(), Instant::now());
+        let path = scene.path("fifo");
+        nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let mut run = scene.launch(&format!("--report fifo --drain-timeout {drain_timeout}"), "up");
+        let root = scene.saw("root", "up");
+        until("the root's reaping", || (!root.exists()).then_some(()));
+
+        if has_reader {
+            let fifo = within("the writer", || File::open(path).unwrap());
+            assert_eq!(names(&text(&read_all(fifo))), ["started", "root-exited", "finished"]);
+        }
+        assert!(run.wait().success());
+        assert!(has_reader || began.elapsed().as_millis() >= 300);
+    }
 }
 
 /// Starts a run whose report goes to a socket with no room.
