@@ -37,7 +37,7 @@ pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> E
             owner => owner,
         };
         let link = fd::socket_pair().map_err(Refusal::while_trying("make a socket"))?;
-        Ok((Setup::new(&plan)?, owner, link))
+        Ok((Setup::new(&plan, voice.is_hosted())?, owner, link))
     };
     let (setup, owner, link) = match prepare() {
         Ok(prepared) => prepared,

@@ -32,13 +32,15 @@ pub(super) struct Setup {
     pub ignored: SignalSet,
     /// Where a stream is the controlling terminal: the session of the shell's job.
     pub job_session: Option<Pid>,
+    /// Whether the library has started it, in the process group of its host.
+    pub is_hosted: bool,
     pub guard_adopts: bool,
     /// Whether the guard had children before it became one. They are no part of the tree.
     pub guard_has_own_children: bool,
 }
 
 impl Setup {
-    pub fn new(plan: &Plan) -> Result<Setup, Refusal> {
+    pub fn new(plan: &Plan, is_hosted: bool) -> Result<Setup, Refusal> {
         let ledger = Ledger::new().map_err(Refusal::while_trying("map memory"))?;
         let was_ignored = |&number: &i32| match number {
             SIGPIPE => startup::inherited().ignores_sigpipe,
@@ -72,6 +74,7 @@ impl Setup {
             backstop,
             ignored,
             job_session: at_terminal.then(|| process::session_of(0).unwrap_or(0)),
+            is_hosted,
             guard_has_own_children: process::has_children(),
             guard_adopts: backend::adopt_orphans(),
         })

@@ -33,12 +33,20 @@ fn was_delivered(setup: &Setup, caught: Caught) -> bool {
     setup.at_terminal() && caught.by_terminal && from_keys.contains(&caught.number)
 }
 
+/// Whether it is a Ctrl-C at the host's terminal that has missed the provider. A host may well
+/// live on after it, and has not asked for a stop.
+fn is_hosts_ctrl_c(setup: &Setup, caught: Caught) -> bool {
+    setup.is_hosted && !setup.at_terminal() && caught.by_terminal && caught.number == SIGINT
+}
+
 pub(super) fn is_stop_signal(setup: &Setup, number: i32) -> bool {
     setup.stop_signals().any(|stop| stop == number)
 }
 
 pub(super) fn is_stop_request(setup: &Setup, caught: Caught) -> bool {
-    is_stop_signal(setup, caught.number) && !was_delivered(setup, caught)
+    is_stop_signal(setup, caught.number)
+        && !was_delivered(setup, caught)
+        && !is_hosts_ctrl_c(setup, caught)
 }
 
 /// How a signal came. `pkill` sends one each way, which is still one interrupt.
@@ -101,6 +109,11 @@ impl Run {
             }
             SIGINT if was_delivered(&self.setup, caught) => self.on_ctrl_c(),
             _ if was_delivered(&self.setup, caught) => {}
+            SIGINT if is_hosts_ctrl_c(&self.setup, caught) => {
+                if self.hook.is_none() {
+                    self.tree.signal_root(number, true);
+                }
+            }
             SIGTERM | SIGINT | SIGHUP if self.setup.ignored.contains(number) => {}
             SIGINT if std::mem::replace(&mut self.job.interrupted[route as usize], true) => {
                 self.feed(Input::Kill(Cause::Signal));

@@ -126,6 +126,27 @@ fn each_key_is_one_signal_and_no_stop_request() {
 }
 
 #[test]
+fn a_ctrl_c_that_a_host_survives_reaches_its_piped_child_and_is_no_stop_request() {
+    let scene = Scene::new();
+    let host = [env!("CARGO_BIN_EXE_standin_host"), "init", "spawn", "hang", "--"];
+    let steps = "note:SIGINT fork { up await:SIGINT } note-all up await:SIGUSR1 exit:5";
+    let words = [host.map(String::from).to_vec(), scene.standin(steps)].concat();
+    let words = shell(r#"exec "$@" 2>/dev/null"#, &scene.after("block:SIGINT", &words));
+    let mut terminal = Terminal::start(&scene, &words);
+    scene.saw("root", "up");
+
+    for count in 1..=2 {
+        terminal.type_in(CTRL_C);
+        until("its signal", || (scene.all("root", "SIGINT").len() == count).then_some(()));
+    }
+    scene.saw("helper", "SIGINT");
+    // A stop request would take the same way as this, and come before it.
+    scene.supervisors()[0].signal(SIGUSR1);
+    assert_eq!(scene.event("finished")["code"], 5);
+    assert_eq!(scene.event("finished")["cause"], "provider-exited");
+}
+
+#[test]
 fn ctrl_c_reaches_a_provider_that_has_started_a_process_group() {
     let scene = Scene::new();
     let steps = "setpgid note:SIGINT fork { up await:SIGINT } up await:SIGINT reap exit:5";
