@@ -9,7 +9,7 @@ use crate::model::event::Request;
 use crate::model::identity::Identity;
 use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Step, Verdict};
-use crate::sys::{process, table};
+use crate::sys::{os, process, table};
 use crate::tree::force::Force;
 
 /// What the supervisor gets on top of its stop time, to be scheduled and to say its last words.
@@ -115,6 +115,7 @@ impl Closer {
                 if *at < asked_at && report.tree != Some(Verdict::Exited) =>
             {
                 force.apply(report);
+                self.reap_late_guard();
                 *at = Instant::now();
                 report.clone()
             }
@@ -169,6 +170,16 @@ impl Closer {
         Outcome { report, force, at: Instant::now() }
     }
 
+    /// For a guard that the first close could not kill. Should that have reaped it, its pid may
+    /// be another child's by now.
+    fn reap_late_guard(&self) {
+        let Kinship::Child(pid) = self.link.kinship else { return };
+        let guard = self.link.cast.guard;
+        if os::inspect(pid).is_ok_and(|seen| seen.is_some_and(|seen| seen.identity() == guard)) {
+            let _left_if_it_still_runs = process::try_reap(pid);
+        }
+    }
+
     /// What is known of a run whose supervisor has not said how it ended.
     fn unsaid_report(&self, heard: &Heard) -> Report {
         let asked = if heard.close_was_asked { Cause::Close } else { Cause::SupervisorLost };
@@ -178,8 +189,10 @@ impl Closer {
             report.root = Verdict::Exited;
         }
         report.forced = matches!(heard.stopping, Some((_, Step::Sigkill)));
-        // A sidecar that has published itself has no supervisor to miss.
-        if self.link.cast.root == Some(self.link.cast.supervisor) {
+        // A sidecar that has published itself has no supervisor to miss, and a supervisor that
+        // has named survivors has had its say.
+        if self.link.cast.root == Some(self.link.cast.supervisor) || !self.link.survivors.is_empty()
+        {
             return report;
         }
         report.add_error(match self.link.is_over(heard) {

@@ -5,6 +5,7 @@
 use std::process::ChildStdin;
 
 use nix::sys::signal::Signal::SIGKILL;
+use nix::unistd::{Uid, setresuid};
 use orphanless::{Child, Lifetime, Stdio, Verdict};
 
 use crate::force::{hasty, kill_both};
@@ -12,7 +13,7 @@ use crate::stage::{
     BRIEF, HOST, STUBBORN, alone, alone_unshared, assert_none_seen_alive, spawn_up, standin,
     supervisors,
 };
-use crate::support::{Process, Scene};
+use crate::support::{NOBODY, Process, Scene};
 use crate::sys;
 
 fn can_have_survivors() -> bool {
@@ -102,6 +103,22 @@ fn a_root_that_may_not_be_signalled_is_live_after_the_force() {
         assert_eq!(report.survivors[0].why, "EPERM");
         drop(its_stdin);
         root.await_end();
+        assert_none_seen_alive(&child.close().unwrap());
+    });
+}
+
+#[test]
+fn a_guard_that_only_a_later_close_can_kill_leaves_no_zombie() {
+    alone(|scene| {
+        let mut child = spawn_up(scene, &mut hasty(scene, "up hang"));
+        supervisors(&child).into_iter().for_each(Process::freeze);
+        let act_as = |user: u32| setresuid(user.into(), user.into(), Uid::from_raw(0));
+        if !Uid::effective().is_root() || act_as(NOBODY).is_err() {
+            eprintln!("skipped: only root can act as another user");
+            return drop(child.kill());
+        }
+        assert_eq!(child.close().unwrap().tree, Some(Verdict::Live));
+        act_as(0).unwrap();
         assert_none_seen_alive(&child.close().unwrap());
     });
 }

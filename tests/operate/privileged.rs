@@ -127,6 +127,10 @@ fn a_supervisor_that_gives_up_leaves_its_survivors_holding_the_key() {
     assert_eq!(shape(&record["survivors"][0]), shape(&json(SAMPLE.as_bytes())["survivors"][0]));
     let still_runs = format!("process {} still runs", survivor.0);
     scene.cli("--key web -- true").assert_failure(125, &[&still_runs]);
+    let stopped = &json(
+        without_power(&[ORPHANLESS, "stop", "--all", "--json"].map(String::from)).stdout.as_bytes(),
+    )[0];
+    assert_eq!((&stopped["tree"], &stopped["error"]), (&json!("live"), &json!(null)));
 
     let said =
         without_power(&[ORPHANLESS, "reclaim", "--kill", "--term-grace=0"].map(String::from));
