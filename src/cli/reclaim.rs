@@ -60,7 +60,7 @@ fn show(orphans: &[Orphan]) -> io::Result<()> {
             units::show_age(orphan.age_ms),
             units::show_size(orphan.memory_bytes),
             cell(orphan.run.as_ref()),
-            cell(orphan.folder.as_ref()) + deleted,
+            cell(orphan.folder.as_ref().map(|folder| folder.display())) + deleted,
             orphan.command.clone(),
         ]
     };

@@ -7,9 +7,21 @@ use std::time::Duration;
 use clap::ArgMatches;
 use orphanless::{Command, Error};
 
+use crate::sys;
+
 /// Returns only if nothing could be started.
 pub fn become_supervisor(matches: &ArgMatches) -> io::Error {
-    match command(matches).exec() {
+    let mut command = command(matches);
+    if let Some(&number) = matches.get_one("report-fd") {
+        match sys::take_inherited(number) {
+            Ok(descriptor) => command.report_fd(descriptor),
+            Err(error) => {
+                let problem = "expected a descriptor that is open for writing";
+                return io::Error::other(format!("bad --report-fd: {problem}: {error}"));
+            }
+        };
+    }
+    match command.exec() {
         Error::InvalidOption { option, problem, .. } => {
             io::Error::other(format!("bad --{}: {problem}", option.replace('_', "-")))
         }
@@ -27,7 +39,6 @@ fn command(matches: &ArgMatches) -> Command {
     options.pass("stdio", Command::stdio);
     options.pass("owner-pid", Command::owner_pid);
     options.pass("max-output", Command::max_output);
-    options.pass("report-fd", Command::report_fd);
     options.pass::<Duration>("stdin-grace", Command::stdin_grace);
     options.pass::<Duration>("term-grace", Command::term_grace);
     options.pass::<Duration>("reap-timeout", Command::reap_timeout);

@@ -1,6 +1,9 @@
-//! How the binary starts. What is left out here is paid for at every run.
+//! How the binary starts, and what it starts with. What is left out here is paid for at every run.
 
 #![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 // The unwinder is linked in, which saves loading a shared library.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -21,4 +24,20 @@ extern "C" fn enter() -> libc::c_int {
     let code = (0..=u8::MAX).find(|&code| ExitCode::from(code) == status);
     // Unlike a return, it flushes stdout.
     std::process::exit(code.unwrap_or(crate::FAILURE).into())
+}
+
+/// Takes a descriptor that the binary was started with. A standard stream is copied, and stays.
+/// Only before the binary has opened anything itself.
+pub fn take_inherited(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes no pointer, and fails on a number that is not open.
+    let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
+    if copy < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    if number > libc::STDERR_FILENO {
+        // SAFETY: it is inherited, so nothing in this program owns it.
+        unsafe { libc::close(number) };
+    }
+    // SAFETY: the copy is new, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
 }

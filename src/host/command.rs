@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::child::Child;
@@ -39,6 +40,8 @@ use crate::sys::{fd, os, process};
 pub struct Command {
     plan: Plan,
     streams: [Option<Stdio>; 3],
+    /// Keeps open the descriptor that the plan has the number of.
+    report_to: Option<Arc<OwnedFd>>,
     supervisor: Option<PathBuf>,
 }
 
@@ -46,7 +49,7 @@ impl Command {
     /// Describes a run of `program`. A name without a `/` is looked for on the child's `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Command {
         let plan = Plan { protocol: PROTOCOL, program: Bytes::of(program), ..Plan::default() };
-        Command { plan, streams: Default::default(), supervisor: None }
+        Command { plan, streams: Default::default(), report_to: None, supervisor: None }
     }
 
     fn with(&mut self, change: impl FnOnce(&mut Plan)) -> &mut Command {
@@ -171,12 +174,15 @@ impl Command {
 
     /// Writes the run's events to this file as JSON Lines. It is truncated first.
     pub fn report(&mut self, path: impl AsRef<Path>) -> &mut Command {
+        self.report_to = None;
         self.with(|plan| (plan.report, plan.report_fd) = (Some(Bytes::of(path.as_ref())), None))
     }
 
-    /// Writes them to a copy of this descriptor, which has to be open when the child is started.
-    pub fn report_fd(&mut self, descriptor: RawFd) -> &mut Command {
-        self.with(|plan| (plan.report, plan.report_fd) = (None, Some(descriptor)))
+    /// Writes them to this file, pipe or socket. As with a [`Stdio`], the command holds it open
+    /// until it is dropped.
+    pub fn report_fd(&mut self, descriptor: impl Into<OwnedFd>) -> &mut Command {
+        let number = self.report_to.insert(Arc::new(descriptor.into())).as_raw_fd();
+        self.with(|plan| (plan.report, plan.report_fd) = (None, Some(number)))
     }
 
     /// The child is [ready](Child::wait_ready) once a line of either output, read without its

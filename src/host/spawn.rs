@@ -40,10 +40,13 @@ pub(super) fn spawn(
     // Each of ours goes to a number that this process holds open, closed on exec. So it cannot
     // replace a descriptor that the provider is meant to inherit.
     let mut moves = vec![(OwnedFd::from(theirs), socket.as_raw_fd())];
-    let report = plan.report_fd.map(fd::duplicate).transpose().map_err(|error| {
-        Error::InvalidOption { option: "report_fd", problem: error.to_string() }
-    })?;
+    let report = plan.report_fd.map(fd::duplicate).transpose();
+    let report = report.map_err(Error::while_trying("open the report"))?;
     if let Some(report) = &report {
+        if !fd::is_writable(report.as_fd()) {
+            let problem = "expected a descriptor that is open for writing".into();
+            return Err(Error::InvalidOption { option: "report_fd", problem });
+        }
         moves.push((
             report.try_clone().map_err(Error::while_trying("open the report"))?,
             report.as_raw_fd(),

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use crate::sys::fd::{self, STDIN};
 
 /// Where one standard stream of a child leads. It converts from a [`File`](std::fs::File), a
-/// socket, another child's stream, and anything else that converts into an [`OwnedFd`].
+/// socket, another child's stream, and anything else that converts into an [`OwnedFd`]. To send
+/// a child's stdout to this process's stderr, pass `io::stderr().as_fd().try_clone_to_owned()?`.
 ///
 /// ```standalone_crate
 /// # orphanless::init_before_main!();

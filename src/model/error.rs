@@ -1,18 +1,19 @@
 //! What can go wrong before a provider runs, or in asking about one.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Bytes, Plan};
 use super::report::{Cause, Report, shortened};
+use super::signal::Signal;
 
 /// Why a call failed. It converts into an [`io::Error`] of the kind that [`kind`](Error::kind)
 /// gives, which for a failed spawn is the kind that `std::process` would have given.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// There is no executable that could be the supervisor.
@@ -99,6 +100,26 @@ pub enum Error {
         /// The system's reason.
         source: io::Error,
     },
+}
+
+/// With the message, since this is what `unwrap` and a `main` that returns the error print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let variant = match self {
+            Error::NotInitialized => "NotInitialized",
+            Error::InvalidOption { .. } => "InvalidOption",
+            Error::ProgramNotFound { .. } => "ProgramNotFound",
+            Error::InterpreterNotFound { .. } => "InterpreterNotFound",
+            Error::CannotStart { .. } => "CannotStart",
+            Error::WorkingDirectory { .. } => "WorkingDirectory",
+            Error::OwnerGone => "OwnerGone",
+            Error::KeyHeld { .. } => "KeyHeld",
+            Error::NotReady { .. } => "NotReady",
+            Error::RootExited => "RootExited",
+            Error::System { .. } => "System",
+        };
+        write!(f, "{variant}({self})")
+    }
 }
 
 fn summary(report: &Report) -> String {
@@ -223,7 +244,12 @@ impl Refusal {
             Refusal::KeyHeld { reason } => {
                 Error::KeyHeld { key: plan.key.clone().unwrap_or_default(), reason }
             }
-            Refusal::Interrupted { .. } => Error::while_trying("wait for the key")(os(libc::EINTR)),
+            Refusal::Interrupted { signal } => {
+                Error::while_trying("wait for the key")(io::Error::new(
+                    io::ErrorKind::Interrupted,
+                    format!("{} came", Signal::from(signal)),
+                ))
+            }
             Refusal::System { action, errno } => Error::System { action, source: os(errno) },
         }
     }

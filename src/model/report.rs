@@ -100,6 +100,9 @@ pub(crate) fn shortened(text: &str) -> String {
 }
 
 /// How a run ended. It serializes to the fields of the report's `finished` event.
+///
+/// It deserializes only with a cause and verdicts that this version knows. Read the report of a
+/// binary that may be newer as plain JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
@@ -34,8 +35,9 @@ pub struct Orphan {
     pub age_ms: u64,
     /// Its resident memory.
     pub memory_bytes: u64,
-    /// Its working folder, where that can be seen.
-    pub folder: Option<String>,
+    /// Its working folder, where that can be seen, with a replacement character for what is not
+    /// UTF-8.
+    pub folder: Option<PathBuf>,
     /// Whether that folder has been deleted.
     pub folder_deleted: bool,
     /// The start of its command line.
@@ -60,7 +62,7 @@ impl Orphan {
             age_ms: age.unwrap_or_default().as_millis() as u64,
             memory_bytes: process.resident_bytes,
             folder_deleted: folder.as_ref().is_some_and(|(_, deleted)| *deleted),
-            folder: folder.map(|(path, _)| path.to_string_lossy().into_owned()),
+            folder: folder.map(|(path, _)| path.to_string_lossy().as_ref().into()),
             command: start_of_command(arguments.iter().map(|word| &word[..])),
             verdict: Verdict::Live,
             why: None,

@@ -60,8 +60,8 @@ pub struct Run {
     pub started_at_ms: u64,
     /// How long ago that was.
     pub age_ms: u64,
-    /// Its project folder.
-    pub project: String,
+    /// Its project folder, with a replacement character for what is not UTF-8.
+    pub project: PathBuf,
     /// The start of its command line.
     pub command: String,
     #[serde(skip)]
@@ -94,7 +94,7 @@ impl Run {
             tree_size,
             started_at_ms: record.started_at_ms,
             age_ms: (now.as_millis() as u64).saturating_sub(record.started_at_ms),
-            project: record.project.clone(),
+            project: record.project.clone().into(),
             command: record.command.clone(),
             record,
             state_dir: state.path.clone(),

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
@@ -132,7 +131,7 @@ fn a_bad_option_is_named_and_starts_nothing() {
             (new().stdio(StdioMode::Direct).max_output(1).spawn(), "max_output"),
             (new().ready_timeout(BRIEF).spawn(), "ready_timeout"),
             (new().key("k").no_register().spawn(), "key"),
-            (new().report_fd(999).spawn(), "report_fd"),
+            (new().report_fd(File::open("/dev/null").unwrap()).spawn(), "report_fd"),
         ];
         for (spawned, name) in cases {
             assert!(matches!(spawned, Err(Error::InvalidOption { option, .. }) if option == name));
@@ -237,8 +236,8 @@ fn the_report_is_the_finished_event() {
     alone(|scene| {
         let (mut ours, theirs) = UnixStream::pair().unwrap();
         let mut command = standin(scene, "fork { up hang } raise:SIGUSR1");
-        let report = command.label("mine").report_fd(theirs.as_raw_fd()).status().unwrap();
-        drop(theirs);
+        let report = command.label("mine").report_fd(theirs).status().unwrap();
+        drop(command);
         let mut lines = String::new();
         ours.read_to_string(&mut lines).unwrap();
         assert!(lines.lines().next().unwrap().contains(r#""label":"mine""#));

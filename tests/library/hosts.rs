@@ -86,7 +86,8 @@ fn without_init_spawn_says_what_to_add_and_never_starts_main_again() {
         let scene = Scene::new();
         let message = String::from_utf8(scene.run(&hosting(&scene, HOST, steps, "up")).stderr);
         for remedy in ["orphanless::init()", "init_before_main!", "Command::supervisor"] {
-            assert!(message.as_ref().unwrap().contains(remedy), "{message:?}");
+            // Once as it is displayed, and once as `unwrap` would print it.
+            assert_eq!(message.as_ref().unwrap().matches(remedy).count(), 2, "{message:?}");
         }
         let journal: Vec<_> = scene.journal().into_iter().map(|entry| entry.what).collect();
         assert_eq!(journal, ["main", "failed"]);

@@ -61,7 +61,7 @@ fn main() {
         let (verb, value) = step.split_once(':').unwrap_or((step, ""));
         if let Err(error) = host.step(verb, value) {
             journal::write("failed");
-            eprintln!("{error}");
+            eprintln!("{error}\n{error:?}");
             exit(2);
         }
     }
