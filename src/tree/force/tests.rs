@@ -38,6 +38,16 @@ fn a_root_that_cannot_be_seen_keeps_its_verdict_and_the_tree_is_no_better() {
 }
 
 #[test]
+fn a_tree_that_goes_at_its_sigkill_is_seen_gone() {
+    staged(|| {
+        let [supervisor, root] = family();
+        let force = Force::new(&cast(supervisor.identity(), Some(root.identity()), true));
+        let report = applied(force, unseen());
+        assert_eq!((report.root, report.tree, report.forced), (Exited, Some(Exited), true));
+    });
+}
+
+#[test]
 fn a_supervisor_that_is_not_seen_to_go_is_waited_for() {
     staged(|| {
         let force = Force::new(&cast(Identity::unverified(sleeper().pid), None, true));
