@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::program::Program;
 use super::run::Run;
 use super::token;
-use crate::decide::ladder::{Action, Input, Ladder};
+use crate::decide::Moment;
+use crate::decide::ladder::{Action, Input, Ladder, Phase};
 use crate::decide::wheel::Timer;
 use crate::model::identity::Pid;
 use crate::model::plan::Bytes;
@@ -25,8 +26,17 @@ const READS_A_TURN: usize = 16;
 #[derive(Debug)]
 pub(super) struct Hook {
     pub ladder: Ladder,
+    /// When it gets SIGTERM at the latest.
+    time_up: Moment,
     /// Both of its outputs. They pass through us, since a dead owner's stderr would kill it.
     output: Endpoint,
+}
+
+/// What a hook has left of its time goes to the wait after SIGKILL. On a loaded machine the killed
+/// may need more than the least to get their turn.
+fn ladder_with(time_left: Duration) -> Ladder {
+    let reap_timeout = REAP_TIMEOUT + time_left;
+    Ladder::new(Policy { term_grace: TERM_GRACE, reap_timeout, ..Policy::default() })
 }
 
 impl Run {
@@ -42,12 +52,7 @@ impl Run {
             Ok((root, output)) => {
                 log::info!("the stop hook runs as process {root}");
                 self.tree.plant(root);
-                let policy = Policy {
-                    term_grace: TERM_GRACE,
-                    reap_timeout: REAP_TIMEOUT,
-                    ..Policy::default()
-                };
-                self.hook = Some(Hook { ladder: Ladder::new(policy), output });
+                self.hook = Some(Hook { ladder: ladder_with(Duration::ZERO), time_up, output });
                 self.wheel.arm(Timer::HookLimit, time_up);
             }
             Err(error) => {
@@ -77,7 +82,11 @@ impl Run {
 
     pub(super) fn feed_hook(&mut self, input: Input) {
         let Some(hook) = &mut self.hook else { return };
-        let action = hook.ladder.handle(input, self.voice.now());
+        let now = self.voice.now();
+        if hook.ladder.phase() == Phase::Running {
+            hook.ladder = ladder_with(hook.time_up.saturating_sub(now));
+        }
+        let action = hook.ladder.handle(input, now);
         self.wheel.set(Timer::HookLadder, hook.ladder.deadline());
         match action {
             Some(Action::Climb(step)) => self.apply_rung(step),

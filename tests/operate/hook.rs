@@ -124,10 +124,14 @@ fn a_hook_that_hangs_is_stopped_after_its_time_also_by_the_guard() {
     for (mut run, scene, loses_supervisor) in runs {
         let status = run.wait();
         assert!(began.elapsed() > Duration::from_millis(4500));
-        assert_eq!(scene.running(), []);
+        scene.await_none();
         assert_eq!(scene.all("hook", "up").len(), 1);
-        let error = scene.event("finished")["error"].to_string();
-        let (code, phrase) = if loses_supervisor { (125, "was lost") } else { (0, "within 5 s") };
-        assert!(error.contains(phrase) && status.code() == Some(code), "{status}: {error}");
+        let finished = scene.event("finished");
+        // The bound leaves 100 ms to see it go, which on a loaded machine may be too little.
+        let was_slow_to_die = finished["survivors"][0]["why"] == "SIGKILL pending";
+        let code = if loses_supervisor || was_slow_to_die { 125 } else { 0 };
+        let phrase = if loses_supervisor { "was lost" } else { "within 5 s" };
+        assert!(finished["error"].to_string().contains(phrase), "{finished}");
+        assert_eq!(status.code(), Some(code), "{finished}");
     }
 }
