@@ -163,7 +163,9 @@ fn a_process_that_may_not_be_signalled_is_a_survivor_and_a_failure() {
     // Out of the group, which the backstop would kill with the rights of root.
     let stranger = "setsid setpriv --reuid=65534";
     let probe = [&powerless[..], &shell(&format!("{stranger} true"), &[])].concat();
-    if !scene.run(&shell(r#"exec "$@""#, &probe)).status.success() {
+    // To a test that runs as that very user, the probe proves nothing.
+    let is_root = nix::unistd::geteuid().is_root();
+    if !is_root || !scene.run(&shell(r#"exec "$@""#, &probe)).status.success() {
         return eprintln!("skipped: it needs root and setpriv to start another user's process");
     }
     let script =
