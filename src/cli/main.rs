@@ -86,13 +86,16 @@ fn explain(error: &clap::Error, words: &[OsString]) -> ExitCode {
 
 /// The parser does not say which option it is.
 fn option_without_utf8(error: &clap::Error, words: &[OsString]) -> Option<String> {
+    if error.kind() != ErrorKind::InvalidUtf8 {
+        return None;
+    }
     let fault_up_to = |last: usize| {
         Some(grammar::for_words(words).try_get_matches_from(&words[..=last]).err()?.kind())
     };
     let fails_at = |&at: &usize| {
         words[at].to_str().is_none() && fault_up_to(at) == Some(ErrorKind::InvalidUtf8)
     };
-    let at = (1..words.len()).find(fails_at).filter(|_| error.kind() == ErrorKind::InvalidUtf8)?;
+    let at = (1..words.len()).find(fails_at)?;
     let is_awaited_value = fault_up_to(at - 1) == Some(ErrorKind::InvalidValue);
     let word = words[at - usize::from(is_awaited_value)].to_string_lossy();
     let option = word.split('=').next().filter(|option| option.starts_with("--"))?;

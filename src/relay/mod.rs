@@ -139,11 +139,9 @@ impl Relay {
 
     /// What the writer has written that no tap has seen, because of a slow reader.
     pub fn backlog(&self) -> usize {
-        let source = self.source.as_ref().filter(|_| self.is_held_up());
+        let Some(source) = self.source.as_ref().filter(|_| self.is_held_up()) else { return 0 };
         // Past the stream's end there is only what a spared process has written.
-        source
-            .and_then(|source| self.remaining.or(fd::unread_bytes(source.as_fd()).ok()))
-            .unwrap_or(0)
+        self.remaining.unwrap_or_else(|| fd::unread_bytes(source.as_fd()).unwrap_or(0))
     }
 
     /// Enlarges the reader's pipe, where that can be done, to take all that is waiting for it.
