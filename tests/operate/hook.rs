@@ -124,11 +124,15 @@ fn a_hook_that_hangs_is_stopped_after_its_time_also_by_the_guard() {
     for (mut run, scene, loses_supervisor) in runs {
         let status = run.wait();
         assert!(began.elapsed() > Duration::from_millis(4500));
-        scene.await_none();
+        let running_at_the_exit = scene.running();
         assert_eq!(scene.all("hook", "up").len(), 1);
         let finished = scene.event("finished");
         // The bound leaves 100 ms to see it go, which on a loaded machine may be too little.
         let was_slow_to_die = finished["survivors"][0]["why"] == "SIGKILL pending";
+        match was_slow_to_die {
+            true => scene.await_none(),
+            false => assert_eq!(running_at_the_exit, []),
+        }
         let code = if loses_supervisor || was_slow_to_die { 125 } else { 0 };
         let phrase = if loses_supervisor { "was lost" } else { "within 5 s" };
         assert!(finished["error"].to_string().contains(phrase), "{finished}");
