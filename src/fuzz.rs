@@ -4,12 +4,12 @@
 pub fn run(parser: &str, input: &[u8]) {
     let trial = match parser {
         "log_level" => crate::supervisor::logger::tests::TRIAL,
-        "messages" => crate::model::event::tests::TRIAL,
+        "messages" => crate::protocol::message::tests::TRIAL,
         "plan" => crate::model::plan::tests::TRIAL,
-        "proc_lines" => crate::sys::os::procfs::tests::TRIAL,
-        "ready_line" => crate::decide::ready::tests::TRIAL,
+        "proc_lines" => crate::platform::unix::sys::os::procfs::tests::TRIAL,
+        "ready_line" => crate::core::ready::tests::TRIAL,
         "record" => crate::registry::record::tests::TRIAL,
-        "run_id" => crate::model::run_id::tests::TRIAL,
+        "run_id" => crate::protocol::run_id::tests::TRIAL,
         _ => panic!("no parser is named {parser}"),
     };
     trial.fuzz(input);

@@ -37,59 +37,37 @@
 // The fuzz targets use the checks of the unit tests, and leave their other helpers unused.
 #![cfg_attr(fuzzing, allow(unused))]
 
-// Elsewhere nothing else is compiled, so that this error is not buried under hundreds. A macro
-// around the modules would say so more briefly, and hide them from tools such as `cargo mutants`.
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("orphanless supports Linux and macOS only");
 
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod decide;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod diagnosis;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod host;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod client;
+mod core;
 mod model;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod operate;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod owner;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod platform;
+mod protocol;
 mod registry;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod relay;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod sidecar;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
 mod supervisor;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod sys;
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod tree;
 
 #[cfg(fuzzing)]
 pub mod fuzz;
 #[cfg(any(test, fuzzing))]
-mod garble;
+mod mutate;
 
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-pub use {
-    diagnosis::{Diagnosis, Mechanism},
-    host::Output,
-    host::child::Child,
-    host::closer::Closer,
-    host::command::Command,
-    host::init::{__before_main, init},
-    host::stdio::Stdio,
-    model::error::Error,
-    model::policy::{Close, Lifetime, StdioMode},
-    model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict},
-    model::signal::Signal,
-    operate::Registry,
-    operate::publish::{Published, publish_port},
-    operate::reclaim::Orphan,
-    operate::run::{Run, RunState},
-    registry::sweep::Swept,
-    sidecar::exit::BoundedExit,
-    sidecar::watch::OwnerWatch,
-};
+pub use client::Output;
+pub use client::child::Child;
+pub use client::closer::Closer;
+pub use client::command::Command;
+pub use client::init::{__before_main, init};
+pub use client::registry::Registry;
+pub use client::registry::publish::{Published, publish_port};
+pub use client::registry::reclaim::Orphan;
+pub use client::registry::run::{Run, RunState};
+pub use client::sidecar::exit::BoundedExit;
+pub use client::sidecar::watch::OwnerWatch;
+pub use client::stdio::Stdio;
+pub use model::error::Error;
+pub use model::policy::{Close, Lifetime, StdioMode};
+pub use model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict};
+pub use model::signal::Signal;
+pub use platform::unix::diagnosis::{Diagnosis, Mechanism};
+pub use registry::sweep::Swept;

@@ -176,7 +176,7 @@ pub(crate) fn errno_of(error: &io::Error) -> i32 {
 /// Why a supervisor started no provider, in a form that can be sent to its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Refusal {
+pub(crate) enum StartError {
     Exec {
         errno: i32,
     },
@@ -201,12 +201,12 @@ pub(crate) enum Refusal {
     },
 }
 
-impl Refusal {
+impl StartError {
     /// For `map_err`: says what was being done.
-    pub fn while_trying(action: &str) -> impl FnOnce(io::Error) -> Refusal {
+    pub fn while_trying(action: &str) -> impl FnOnce(io::Error) -> StartError {
         move |error| match error.raw_os_error() {
-            Some(errno) => Refusal::System { action: shortened(action), errno },
-            None => Refusal::System {
+            Some(errno) => StartError::System { action: shortened(action), errno },
+            None => StartError::System {
                 action: shortened(&format!("{action} ({error})")),
                 errno: libc::EACCES,
             },
@@ -215,10 +215,10 @@ impl Refusal {
 
     pub fn cause(&self) -> Cause {
         match self {
-            Refusal::OwnerGone => Cause::OwnerGone,
-            Refusal::GuardLost => Cause::SupervisorLost,
-            Refusal::KeyHeld { .. } => Cause::KeyHeld,
-            Refusal::Interrupted { .. } => Cause::Signal,
+            StartError::OwnerGone => Cause::OwnerGone,
+            StartError::GuardLost => Cause::SupervisorLost,
+            StartError::KeyHeld { .. } => Cause::KeyHeld,
+            StartError::Interrupted { .. } => Cause::Signal,
             _ => Cause::SpawnFailed,
         }
     }
@@ -227,30 +227,30 @@ impl Refusal {
         let program = plan.program.to_os_string();
         let os = io::Error::from_raw_os_error;
         match self.clone() {
-            Refusal::Exec { errno: libc::ENOENT } => Error::ProgramNotFound { program },
-            Refusal::Exec { errno } => Error::CannotStart { program, source: os(errno) },
-            Refusal::Interpreter { path } => {
+            StartError::Exec { errno: libc::ENOENT } => Error::ProgramNotFound { program },
+            StartError::Exec { errno } => Error::CannotStart { program, source: os(errno) },
+            StartError::Interpreter { path } => {
                 let interpreter = path.map(|path| path.as_path().to_owned());
                 Error::InterpreterNotFound { program, interpreter }
             }
-            Refusal::Folder { errno } => {
+            StartError::Folder { errno } => {
                 let path = plan.cwd.clone().unwrap_or_default().as_path().to_owned();
                 Error::WorkingDirectory { path, source: os(errno) }
             }
-            Refusal::OwnerGone => Error::OwnerGone,
-            Refusal::GuardLost => Error::while_trying("start the provider")(io::Error::other(
+            StartError::OwnerGone => Error::OwnerGone,
+            StartError::GuardLost => Error::while_trying("start the provider")(io::Error::other(
                 "a supervising process was killed",
             )),
-            Refusal::KeyHeld { reason } => {
+            StartError::KeyHeld { reason } => {
                 Error::KeyHeld { key: plan.key.clone().unwrap_or_default(), reason }
             }
-            Refusal::Interrupted { signal } => {
+            StartError::Interrupted { signal } => {
                 Error::while_trying("wait for the key")(io::Error::new(
                     io::ErrorKind::Interrupted,
                     format!("{} came", Signal::from(signal)),
                 ))
             }
-            Refusal::System { action, errno } => Error::System { action, source: os(errno) },
+            StartError::System { action, errno } => Error::System { action, source: os(errno) },
         }
     }
 
@@ -258,12 +258,12 @@ impl Refusal {
     pub fn to_message(&self, plan: &Plan) -> String {
         let error = self.to_error(plan);
         let errno = match self {
-            Refusal::Exec { errno } | Refusal::Folder { errno } => *errno,
-            Refusal::System { errno, .. } => *errno,
-            Refusal::Interpreter { .. } => libc::ENOENT,
+            StartError::Exec { errno } | StartError::Folder { errno } => *errno,
+            StartError::System { errno, .. } => *errno,
+            StartError::Interpreter { .. } => libc::ENOENT,
             _ => return error.to_string(),
         };
-        let hint = if matches!(self, Refusal::Folder { .. }) { "; check --cwd" } else { "" };
+        let hint = if matches!(self, StartError::Folder { .. }) { "; check --cwd" } else { "" };
         format!("spawn failed [{}]: {error}{hint}", errno_name(errno))
     }
 }

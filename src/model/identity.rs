@@ -23,7 +23,7 @@ impl Identity {
 
 /// Where an [`Identity`] has its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Realm {
+pub(crate) struct PidScope {
     /// Empty where it could not be read.
     pub boot: String,
     /// Its inode. A time namespace other than the first has its own in the upper 32 bits.

@@ -3,10 +3,8 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod error;
-pub(crate) mod event;
 pub(crate) mod identity;
 pub(crate) mod plan;
 pub(crate) mod policy;
 pub(crate) mod report;
-pub(crate) mod run_id;
 pub(crate) mod signal;

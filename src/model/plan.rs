@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Error;
 use super::policy::{Policy, StdioMode};
-use super::run_id::MOST_SPARED;
 
 /// The version of the messages between a host and its supervisor, which may be another build.
 pub(crate) const PROTOCOL: u32 = 1;
 /// The longest plan: six times what Linux lets arguments and environment be, as JSON escapes them.
 pub(crate) const PLAN_LIMIT: usize = 40 << 20;
+/// The id of a run is part of a file name, which has room for this many spared names.
+pub(crate) const MOST_SPARED: usize = 24;
 /// The longest label, key or ready text.
 pub(crate) const TEXT_LIMIT: usize = 1024;
 

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use super::orphans;
 use super::record::{self, Record, Standing};
 use super::state::State;
-use crate::model::run_id::RunId;
-use crate::sys::{fd, table};
+use crate::platform::unix::sys::{fd, table};
+use crate::protocol::run_id::RunId;
 
 /// Held for as long as the value lives.
 #[derive(Debug)]
@@ -49,8 +49,9 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
         let mut holder = String::new();
         let _unnamed_if_unreadable = (&file).take(256).read_to_string(&mut holder);
         // The lock says more than a record that cannot be judged: its holder lives.
-        let is_telling = |record: &Record| record.standing(&state.realm) != Standing::Unknown;
-        let reason = match holders().find(|record| record.cast.id == holder).filter(is_telling) {
+        let is_telling = |record: &Record| record.standing(&state.pid_scope) != Standing::Unknown;
+        let reason = match holders().find(|record| record.processes.id == holder).filter(is_telling)
+        {
             Some(record) => objection(&record, state, folder),
             None => holder.parse().ok().and_then(|holder| held_without_record(&holder, id)),
         };
@@ -76,9 +77,9 @@ const WAIT: &str = "wait for it with --key-wait";
 const RECLAIM: &str = "`orphanless reclaim` lists what is left, and stops it with --kill";
 
 fn held_by(record: &Record) -> String {
-    let Record { cast, command, label, .. } = record;
+    let Record { processes, command, label, .. } = record;
     let label = label.as_ref().map(|label| format!("label {label:?}, ")).unwrap_or_default();
-    let (id, pid) = (&cast.id, cast.guard.pid);
+    let (id, pid) = (&processes.id, processes.guard.pid);
     format!(
         "run {id} ({label}pid {pid}, {command:?}) has it; end it with `orphanless stop {id}`, or {WAIT}"
     )
@@ -101,14 +102,16 @@ fn unconfirmed(id: &str, pid: i32) -> String {
 }
 
 fn objection(record: &Record, state: &State, folder: &Path) -> Option<String> {
-    match record.standing(&state.realm) {
+    match record.standing(&state.pid_scope) {
         Standing::Dead => None,
         Standing::Supervised => Some(held_by(record)),
-        Standing::Survived(running) => Some(unconfirmed(&record.cast.id, running.first()?.pid)),
+        Standing::Survived(running) => {
+            Some(unconfirmed(&record.processes.id, running.first()?.pid))
+        }
         Standing::Unknown => Some(format!(
             "the last tree (run {}) could not be confirmed gone: its processes cannot be seen from \
              here; if you know that it is, remove {:?}",
-            record.cast.id,
+            record.processes.id,
             record.path_in(folder)
         )),
     }

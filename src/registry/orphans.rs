@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 use super::record::{self, Standing};
 use super::state::State;
 use crate::model::identity::{Identity, Pid};
-use crate::model::run_id::RunId;
-use crate::sys::table::{self, Process};
-use crate::sys::{os, process};
-use crate::tree::lineage::{self, Mark};
-use crate::tree::spare::has_marked_name;
+use crate::platform::unix::sys::table::{self, Process};
+use crate::platform::unix::sys::{os, process};
+use crate::platform::unix::tree::lineage::{self, Mark};
+use crate::platform::unix::tree::spare::has_marked_name;
+use crate::protocol::run_id::RunId;
 
 /// What a process hands down to its descendants.
 #[derive(Clone)]
@@ -94,13 +94,14 @@ pub(crate) fn find(
     let mut supervised = HashSet::new();
     // The ids alone are enough where the records cannot be read.
     for record in record::all(state).unwrap_or_default() {
-        match record.standing(&state.realm) {
+        match record.standing(&state.pid_scope) {
             Standing::Supervised => {
-                supervising.extend([record.cast.guard, record.cast.supervisor]);
-                supervised.insert(record.cast.guard);
+                supervising.extend([record.processes.guard, record.processes.supervisor]);
+                supervised.insert(record.processes.guard);
             }
             Standing::Survived(running) => {
-                named.extend(running.into_iter().map(|one| (one, record.cast.id.parse().ok())));
+                named
+                    .extend(running.into_iter().map(|one| (one, record.processes.id.parse().ok())));
             }
             Standing::Dead | Standing::Unknown => {}
         }

@@ -11,10 +11,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::state::State;
-use crate::model::event::{Cast, to_line};
-use crate::model::identity::{Identity, Pid, Realm};
+use crate::model::identity::{Identity, Pid, PidScope};
 use crate::model::report::{Survivor, shortened};
-use crate::sys::{process, table};
+use crate::platform::unix::sys::{process, table};
+use crate::protocol::message::{RunProcesses, to_line};
 
 const VERSION: u64 = 1;
 /// The largest record. One with its list of survivors full stays below it.
@@ -27,9 +27,9 @@ pub(super) const TEMPORARY_SUFFIX: &str = ".tmp";
 pub(crate) struct Record {
     pub v: u64,
     #[serde(flatten)]
-    pub cast: Cast,
+    pub processes: RunProcesses,
     #[serde(flatten)]
-    pub realm: Realm,
+    pub pid_scope: PidScope,
     pub project: String,
     pub command: String,
     pub started_at_ms: u64,
@@ -58,7 +58,7 @@ pub(crate) enum Standing {
 
 impl Record {
     pub fn new<'a>(
-        cast: Cast,
+        processes: RunProcesses,
         state: &State,
         project: &Path,
         words: impl Iterator<Item = &'a [u8]>,
@@ -66,8 +66,8 @@ impl Record {
         let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Record {
             v: VERSION,
-            cast,
-            realm: state.realm.clone(),
+            processes,
+            pid_scope: state.pid_scope.clone(),
             project: shortened(&project.to_string_lossy()),
             command: start_of_command(words),
             started_at_ms: since_1970.as_millis() as u64,
@@ -82,22 +82,23 @@ impl Record {
         }
     }
 
-    pub fn standing(&self, here: &Realm) -> Standing {
-        let both_known = !self.realm.boot.is_empty() && !here.boot.is_empty();
-        if both_known && self.realm.boot != here.boot {
+    pub fn standing(&self, here: &PidScope) -> Standing {
+        let both_known = !self.pid_scope.boot.is_empty() && !here.boot.is_empty();
+        if both_known && self.pid_scope.boot != here.boot {
             return Standing::Dead;
         }
-        if self.realm != *here {
+        if self.pid_scope != *here {
             return Standing::Unknown;
         }
         let mut unseen = false;
         let mut is_running = |identity: &Identity| {
             table::find(*identity).inspect_err(|_| unseen = true).is_ok_and(|found| found.is_some())
         };
-        if [self.cast.guard, self.cast.supervisor].iter().any(&mut is_running) {
+        if [self.processes.guard, self.processes.supervisor].iter().any(&mut is_running) {
             return Standing::Supervised;
         }
-        let named = self.cast.root.into_iter().chain(self.survivors.iter().map(Survivor::identity));
+        let named =
+            self.processes.root.into_iter().chain(self.survivors.iter().map(Survivor::identity));
         let running: Vec<Identity> = named.filter(is_running).collect();
         match (running.is_empty(), unseen) {
             (false, _) => Standing::Survived(running),
@@ -107,7 +108,7 @@ impl Record {
     }
 
     pub fn path_in(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("run-{}.json", self.cast.id))
+        folder.join(format!("run-{}.json", self.processes.id))
     }
 
     /// Written beside its name and renamed, so that no reader sees a part of it.
@@ -179,7 +180,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Found {
     }
 
     let record = serde_json::from_slice::<Record>(bytes).ok().filter(|record| {
-        let Cast { guard, supervisor, root, .. } = &record.cast;
+        let RunProcesses { guard, supervisor, root, .. } = &record.processes;
         record.v == VERSION
             && bytes.len() as u64 <= RECORD_LIMIT
             && [guard, supervisor].into_iter().chain(root).all(|process| process.pid > 0)

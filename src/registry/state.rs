@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::model::identity::Realm;
-use crate::model::run_id::{self, stable_hash};
-use crate::sys::{os, process};
+use crate::model::identity::PidScope;
+use crate::platform::unix::sys::{os, process};
+use crate::protocol::run_id::{self, stable_hash};
 
 const STATE_VARIABLE: &str = "ORPHANLESS_STATE_DIR";
 const FOLDER_PREFIX: &str = "orphanless-";
@@ -20,7 +20,7 @@ const TRIES: usize = 16;
 #[derive(Clone, Debug)]
 pub(crate) struct State {
     pub path: PathBuf,
-    pub realm: Realm,
+    pub pid_scope: PidScope,
     is_default: bool,
 }
 
@@ -32,11 +32,15 @@ impl State {
         let chosen = chosen.map(Path::to_owned).or_else(|| from_environment().map(PathBuf::from));
         let default = PathBuf::from(format!("/tmp/orphanless-{}", process::own_user()));
         let path = chosen.filter(|path| *path != default).map(|path| resolve(&path));
-        State { is_default: path.is_none(), path: path.unwrap_or(default), realm: os::realm() }
+        State {
+            is_default: path.is_none(),
+            path: path.unwrap_or(default),
+            pid_scope: os::pid_scope(),
+        }
     }
 
     pub fn scope(&self) -> u64 {
-        run_id::scope(self.path.as_os_str().as_bytes(), &self.realm)
+        run_id::scope(self.path.as_os_str().as_bytes(), &self.pid_scope)
     }
 
     pub fn folder_of(&self, project: &Path) -> PathBuf {

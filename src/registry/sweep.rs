@@ -11,9 +11,9 @@ use serde::Serialize;
 use super::key;
 use super::record::{self, Found, Standing, TEMPORARY_SUFFIX};
 use super::state::State;
-use crate::model::identity::Realm;
-use crate::model::run_id::RunId;
-use crate::sys::table;
+use crate::model::identity::PidScope;
+use crate::platform::unix::sys::table;
+use crate::protocol::run_id::RunId;
 
 /// How often starting runs sweep, and the age at which a temporary file counts as abandoned.
 const MINUTE: Duration = Duration::from_secs(60);
@@ -39,7 +39,7 @@ pub struct Swept {
 /// A sweep under way. It goes one entry at a time, so that a supervisor can spread it over turns.
 #[derive(Debug)]
 pub(crate) struct Sweep {
-    realm: Realm,
+    pid_scope: PidScope,
     scope: u64,
     folders: Vec<PathBuf>,
     current: Option<(PathBuf, ReadDir)>,
@@ -48,8 +48,9 @@ pub(crate) struct Sweep {
 
 impl Sweep {
     pub fn new(state: &State) -> io::Result<Sweep> {
-        let (realm, scope, folders) = (state.realm.clone(), state.scope(), state.folders()?);
-        Ok(Sweep { realm, scope, folders, current: None, swept: Swept::default() })
+        let (pid_scope, scope, folders) =
+            (state.pid_scope.clone(), state.scope(), state.folders()?);
+        Ok(Sweep { pid_scope, scope, folders, current: None, swept: Swept::default() })
     }
 
     /// A sweep, unless a starting run has made one within the last minute.
@@ -100,7 +101,7 @@ impl Sweep {
             .and_then(|name| name.strip_prefix("run-")?.strip_suffix(TEMPORARY_SUFFIX));
         if record::is_record_name(&name) {
             match record::read(&path) {
-                Found::Record(record) if record.standing(&self.realm) == Standing::Dead => {
+                Found::Record(record) if record.standing(&self.pid_scope) == Standing::Dead => {
                     // Its supervisor may have named survivors between our reading and its exit.
                     if record::read(&path) == Found::Record(record) {
                         self.swept.dead += remove(&path);

@@ -3,37 +3,37 @@
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use super::reporter::{Reporter, deadline_in};
 use super::run::Run;
-use super::voice::{Voice, deadline_in};
-use crate::decide::exit;
-use crate::decide::ladder::{Input, Ladder};
-use crate::decide::wheel::Timer;
-use crate::model::error::Refusal;
-use crate::model::event::News;
+use crate::core::exit;
+use crate::core::ladder::{Input, Ladder};
+use crate::core::wheel::Timer;
+use crate::model::error::StartError;
 use crate::model::plan::Plan;
 use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Verdict};
-use crate::sys::signal;
+use crate::platform::unix::sys::signal;
+use crate::protocol::message::Message;
 
 /// The least time that the last words get, where the drain has used up all of its own.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 
 /// Ends a run that has no loop and has started nothing.
-pub(super) fn refuse(plan: &Plan, voice: &mut Voice, refusal: &Refusal) -> ExitStatus {
+pub(super) fn refuse(plan: &Plan, reporter: &mut Reporter, refusal: &StartError) -> ExitStatus {
     let mut report = Report { root: Verdict::NeverStarted, ..Report::unseen(refusal.cause()) };
     report.add_error(&refusal.to_error(plan).to_string());
     let deadline = deadline_in(plan.policy.drain_timeout.max(LAST_WORDS));
-    voice.peers.tell(&News::Refused(refusal.clone()));
-    voice.finish(&report, deadline);
-    voice.notice(&refusal.to_message(plan));
-    voice.flush_stderr(deadline);
+    reporter.peers.tell(&Message::Refused(refusal.clone()));
+    reporter.finish(&report, deadline);
+    reporter.notice(&refusal.to_message(plan));
+    reporter.flush_stderr(deadline);
     exit::after_refusal(refusal)
 }
 
 impl Run {
     /// Goes straight to the end. The stop hook cleans up after a failed spawn too; but where the
     /// key is held, it would clean up what belongs to the holder.
-    pub(super) fn start_nothing(&mut self, refusal: Refusal) {
+    pub(super) fn start_nothing(&mut self, refusal: StartError) {
         let holds_key = self.entry.as_ref().is_some_and(|entry| entry.key.is_some());
         let was_its_turn =
             refusal.cause() == Cause::SpawnFailed && holds_key == self.setup.plan.key.is_some();
@@ -57,7 +57,7 @@ impl Run {
         self.entry.iter_mut().for_each(|entry| entry.note_stopping(&self.setup));
         // What was spared must not be killed by our own exit.
         self.setup.backstop.iter().for_each(|backstop| backstop.disarm());
-        self.streams.begin_drain(self.machinery.poll.registry());
+        self.streams.begin_drain(self.poller.poll.registry());
         if let Some(script) = self.setup.plan.on_stop.clone().filter(|_| self.ladder.awaits_hook())
         {
             self.start_hook(&script);
@@ -67,7 +67,7 @@ impl Run {
     /// A supervisor that is killed in the middle of the start leaves a child that may still get
     /// as far as the program.
     fn note_late_root(&mut self) {
-        if self.report.root == Verdict::NeverStarted && self.setup.ledger.root().is_some() {
+        if self.report.root == Verdict::NeverStarted && self.setup.shared.root().is_some() {
             let is_gone = self.report.tree == Some(Verdict::Exited);
             self.report.root = if is_gone { Verdict::Exited } else { Verdict::Unverifiable };
         }
@@ -77,28 +77,28 @@ impl Run {
         signal::block_all();
         self.setup.backstop.iter().for_each(|backstop| backstop.disarm());
         self.report.cause = self.ladder.cause().unwrap_or(self.report.cause);
-        (self.report.dropped_bytes, self.mishaps.lost) =
-            self.streams.close(self.machinery.poll.registry());
-        if let Some(failure) = self.voice.report_failure() {
+        (self.report.dropped_bytes, self.flags.lost) =
+            self.streams.close(self.poller.poll.registry());
+        if let Some(failure) = self.reporter.report_failure() {
             self.report.add_error(&failure);
         }
         // Whoever hears `finished` may start again at once, and has to find the key free.
-        self.voice.peers.stop_listening();
+        self.reporter.peers.stop_listening();
         if let Some(entry) = self.entry.take() {
             entry.leave(&self.setup, &self.report);
         }
 
         let drain_timeout = self.setup.plan.policy.drain_timeout;
-        let left = self.cut_off.map_or(drain_timeout, |at| at.saturating_sub(self.voice.now()));
+        let left = self.cut_off.map_or(drain_timeout, |at| at.saturating_sub(self.reporter.now()));
         let deadline = deadline_in(left.max(LAST_WORDS));
         self.tell_tail();
         if let Some(refusal) = &self.refusal {
-            self.voice.peers.tell(&News::Refused(refusal.clone()));
+            self.reporter.peers.tell(&Message::Refused(refusal.clone()));
         }
-        self.setup.ledger.note_last_word_at(self.voice.report_position().unwrap_or(0));
-        self.voice.finish(&self.report, deadline);
+        self.setup.shared.note_last_word_at(self.reporter.report_position().unwrap_or(0));
+        self.reporter.finish(&self.report, deadline);
         let status = self.explain();
-        self.voice.flush_stderr(deadline);
+        self.reporter.flush_stderr(deadline);
         // After a stop there may be nobody left who would continue a guard that is stopped.
         let was_stopped = self.owner_is_gone || self.report.cause != Cause::ProviderExited;
         if self.guard.is_some() && (was_stopped || self.job.guard_may_be_stopped) {
@@ -115,8 +115,8 @@ impl Run {
         let tree = report.tree.map_or("not looked at".into(), |tree| tree.to_string());
         log::info!("finished ({}): root {}, tree {tree}", report.cause, report.root);
         if let Some(refusal) = &self.refusal {
-            if !matches!(refusal, Refusal::Interrupted { .. }) {
-                self.voice.notice(&refusal.to_message(plan));
+            if !matches!(refusal, StartError::Interrupted { .. }) {
+                self.reporter.notice(&refusal.to_message(plan));
             }
             return exit::after_refusal(refusal);
         }
@@ -131,14 +131,14 @@ impl Run {
                 plan.ready_line.as_deref().unwrap_or_default(),
                 if self.was_held_up { " before the output filled up unread" } else { "" }
             )),
-            _ if self.mishaps.truncated => {
+            _ if self.flags.truncated => {
                 lines.push(format!(
                     "stopped at the output limit of {} bytes",
                     plan.max_output.unwrap_or(0)
                 ));
             }
-            _ if self.mishaps.lost => {
-                let timeout = plan.timeout.filter(|_| self.mishaps.timed_out);
+            _ if self.flags.lost => {
+                let timeout = plan.timeout.filter(|_| self.flags.timed_out);
                 lines.push(format!(
                     "{} bytes of output were not read {}",
                     report.dropped_bytes,
@@ -148,9 +148,9 @@ impl Run {
             }
             _ => {}
         }
-        if let Some(failure) = self.voice.report_failure() {
+        if let Some(failure) = self.reporter.report_failure() {
             report.add_error(&failure);
-            self.mishaps.lost = true;
+            self.flags.lost = true;
         }
         lines.extend(report.error.clone());
         if report.tree == Some(Verdict::Live) {
@@ -162,10 +162,10 @@ impl Run {
                 named.join(", ")
             ));
         }
-        if !lines.is_empty() && self.streams.stderr_is_mid_line() && !self.voice.is_hosted() {
-            self.voice.pass_on(b"\n");
+        if !lines.is_empty() && self.streams.stderr_is_mid_line() && !self.reporter.is_hosted() {
+            self.reporter.pass_on(b"\n");
         }
-        lines.iter().for_each(|line| self.voice.notice(line));
-        exit::after_run(report, self.mishaps)
+        lines.iter().for_each(|line| self.reporter.notice(line));
+        exit::after_run(report, self.flags)
     }
 }

@@ -9,56 +9,62 @@ use std::process::ExitStatus;
 
 use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP};
 
-use super::ledger::Ledger;
+use super::reporter::Reporter;
 use super::setup::Setup;
+use super::shared_state::SharedState;
 use super::takeover::Loss;
-use super::voice::Voice;
 use super::{ending, signals, start, takeover};
-use crate::model::error::Refusal;
+use crate::model::error::StartError;
 use crate::model::identity::Pid;
 use crate::model::plan::Plan;
-use crate::owner::Owner;
-use crate::sys::endpoint::{self, Endpoint};
-use crate::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
-use crate::sys::process::{self, Waited};
-use crate::sys::signal::{self, Catcher, Caught};
-use crate::sys::table;
+use crate::platform::unix::owner::Owner;
+use crate::platform::unix::sys::endpoint::{self, Endpoint};
+use crate::platform::unix::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
+use crate::platform::unix::sys::process::{self, Waited};
+use crate::platform::unix::sys::signal::{self, Catcher, Caught};
+use crate::platform::unix::sys::table;
 
 const SUSPENSIONS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 /// Runs `plan` with this process as its guard, and returns how the process is to end.
-pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> ExitStatus {
+pub(super) fn run_guard(
+    plan: Plan,
+    mut reporter: Reporter,
+    owner: io::Result<Owner>,
+) -> ExitStatus {
     // A signal that comes during the start waits until there is somebody to give it to.
     signal::block_all();
-    voice.open_stderr(&plan);
+    reporter.open_stderr(&plan);
     let prepare = || {
-        let owner = match owner.map_err(Refusal::while_trying("watch the owner"))? {
-            Owner::Gone => return Err(Refusal::OwnerGone),
+        let owner = match owner.map_err(StartError::while_trying("watch the owner"))? {
+            Owner::Gone => return Err(StartError::OwnerGone),
             owner => owner,
         };
-        let link = fd::socket_pair().map_err(Refusal::while_trying("make a socket"))?;
-        Ok((Setup::new(&plan, voice.is_hosted())?, owner, link))
+        let link = fd::socket_pair().map_err(StartError::while_trying("make a socket"))?;
+        Ok((Setup::new(&plan, reporter.is_hosted())?, owner, link))
     };
     let (setup, owner, link) = match prepare() {
         Ok(prepared) => prepared,
-        Err(refusal) => return ending::refuse(&plan, &mut voice, &refusal),
+        Err(refusal) => return ending::refuse(&plan, &mut reporter, &refusal),
     };
     drop(plan);
 
-    let (forked, (setup, mut voice, owner, (link, other_end))) =
-        process::fork((setup, voice, owner, link), |(setup, voice, owner, (other_end, link))| {
+    let (forked, (setup, mut reporter, owner, (link, other_end))) = process::fork(
+        (setup, reporter, owner, link),
+        |(setup, reporter, owner, (other_end, link))| {
             drop(other_end);
-            start::supervise(setup, voice, owner, link)
-        });
+            start::supervise(setup, reporter, owner, link)
+        },
+    );
     drop(other_end);
-    let supervisor = match forked.map_err(Refusal::while_trying("start the supervisor")) {
+    let supervisor = match forked.map_err(StartError::while_trying("start the supervisor")) {
         Ok(pid) => pid,
-        Err(refusal) => return ending::refuse(&setup.plan, &mut voice, &refusal),
+        Err(refusal) => return ending::refuse(&setup.plan, &mut reporter, &refusal),
     };
 
     fd::give_up(&[STDIN, STDOUT, STDERR]);
     drop(fd::take_extras());
-    voice.release_stderr(None);
+    reporter.release_stderr(None);
     if setup.plan.on_stop.is_none() {
         process::leave_working_folder();
     }
@@ -69,9 +75,9 @@ pub(super) fn stand(plan: Plan, mut voice: Voice, owner: io::Result<Owner>) -> E
         stop_was_asked: guard.stop_was_asked,
     };
     drop(guard);
-    match setup.ledger.exit() {
+    match setup.shared.exit() {
         Some(status) => status,
-        None => takeover::take_over(setup, voice, owner, loss),
+        None => takeover::take_over(setup, reporter, owner, loss),
     }
 }
 
@@ -153,7 +159,7 @@ impl<'a> Guard<'a> {
     fn root_has_had_sigcont(&self) -> bool {
         self.setup.at_terminal()
             && !self.has_suspended
-            && (!root_is_stopped(self.setup.ledger)
+            && (!root_is_stopped(self.setup.shared)
                 || SUSPENSIONS.into_iter().any(signal::is_pending))
     }
 
@@ -173,11 +179,11 @@ impl<'a> Guard<'a> {
         match self.link.as_mut().map(|link| link.read(&mut [0; 64])) {
             Some(Ok(0)) => self.link = None,
             Some(Ok(_)) => {
-                let ledger = self.setup.ledger;
-                if let Some(number) = ledger.root_stop() {
-                    // SIGSTOP cannot be held back while the ledger is asked again.
+                let shared = self.setup.shared;
+                if let Some(number) = shared.root_stop() {
+                    // SIGSTOP cannot be held back while the shared state is asked again.
                     let number = if number == SIGSTOP { libc::SIGTSTP } else { number };
-                    self.catcher.stop_if(number, || root_is_stopped(ledger));
+                    self.catcher.stop_if(number, || root_is_stopped(shared));
                 }
             }
             Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => self.link = None,
@@ -189,11 +195,11 @@ impl<'a> Guard<'a> {
     }
 }
 
-/// The ledger lags behind `fg`, and a shell that sees us stop again takes its terminal back.
-fn root_is_stopped(ledger: Ledger) -> bool {
+/// The shared state lags behind `fg`, and a shell that sees us stop again takes its terminal back.
+fn root_is_stopped(shared: SharedState) -> bool {
     // One whose main thread has ended shows neither its state nor any memory.
     let may_be =
         |root: table::Process| root.stopped || (root.threads > 1 && root.resident_bytes == 0);
-    let seen = || Some(table::find(ledger.root()?).ok()?.is_some_and(may_be));
-    ledger.root_stop().is_some() && seen().unwrap_or(true)
+    let seen = || Some(table::find(shared.root()?).ok()?.is_some_and(may_be));
+    shared.root_stop().is_some() && seen().unwrap_or(true)
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 use super::program::Program;
 use super::run::Run;
 use super::token;
-use crate::decide::Moment;
-use crate::decide::ladder::{Action, Input, Ladder, Phase};
-use crate::decide::wheel::Timer;
+use crate::core::Moment;
+use crate::core::ladder::{Action, Input, Ladder, Phase};
+use crate::core::wheel::Timer;
 use crate::model::identity::Pid;
 use crate::model::plan::Bytes;
 use crate::model::policy::{HOOK_BOUND, Policy};
 use crate::model::report::{Cause, Report, Step, Verdict};
-use crate::sys::endpoint::{Endpoint, Wake};
-use crate::sys::launch::{Launch, LaunchError, Stream};
-use crate::sys::{fd, signal};
+use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
+use crate::platform::unix::sys::launch::{Launch, LaunchError, Stream};
+use crate::platform::unix::sys::{fd, signal};
 
 /// The end of the hook's time is spent on stopping it.
 const TERM_GRACE: Duration = Duration::from_millis(200);
@@ -42,16 +42,16 @@ fn ladder_with(time_left: Duration) -> Ladder {
 impl Run {
     pub(super) fn start_hook(&mut self, script: &Bytes) {
         let program = Program::hook(&self.setup, script, self.report.cause);
-        let time_up = self.voice.now() + (HOOK_BOUND - TERM_GRACE - REAP_TIMEOUT);
+        let time_up = self.reporter.now() + (HOOK_BOUND - TERM_GRACE - REAP_TIMEOUT);
         // A guard that takes over lets the hook have the rest of its time.
-        self.setup.ledger.note_rung(Step::Sigterm, time_up);
+        self.setup.shared.note_rung(Step::Sigterm, time_up);
         signal::block_all();
         let launched = self.launch_hook(&program);
-        signal::block_all_but(self.machinery.open);
+        signal::block_all_but(self.poller.open);
         match launched {
             Ok((root, output)) => {
                 log::info!("the stop hook runs as process {root}");
-                self.tree.plant(root);
+                self.tree.set_root(root);
                 self.hook = Some(Hook { ladder: ladder_with(Duration::ZERO), time_up, output });
                 self.wheel.arm(Timer::HookLimit, time_up);
             }
@@ -65,9 +65,9 @@ impl Run {
     fn launch_hook(&mut self, program: &Program) -> io::Result<(Pid, Endpoint)> {
         let (null, (read, write)) = (fd::open_null()?, fd::pipe()?);
         let mut output = Endpoint::own_pipe(read)?;
-        output.wake_on(self.machinery.poll.registry(), token::HOOK_OUTPUT, Wake::Readable)?;
+        output.wake_on(self.poller.poll.registry(), token::HOOK_OUTPUT, Wake::Readable)?;
         let streams = [null.as_fd(), write.as_fd(), write.as_fd()].map(Stream::To);
-        let pid_slot = self.setup.ledger.hook_slot();
+        let pid_slot = self.setup.shared.hook_slot();
         let launch = Launch { own_group: true, pid_slot, ..program.launch(&self.setup, streams) };
         let is_tracked = self.tree.is_tracked();
         let mut expect = |root| self.tree.expect_root(root);
@@ -82,7 +82,7 @@ impl Run {
 
     pub(super) fn feed_hook(&mut self, input: Input) {
         let Some(hook) = &mut self.hook else { return };
-        let now = self.voice.now();
+        let now = self.reporter.now();
         if hook.ladder.phase() == Phase::Running {
             hook.ladder = ladder_with(hook.time_up.saturating_sub(now));
         }
@@ -101,7 +101,7 @@ impl Run {
         for _ in 0..READS_A_TURN {
             match hook.output.read(&mut buffer) {
                 Ok(0) | Err(_) => return,
-                Ok(count) => self.voice.pass_on(&buffer[..count]),
+                Ok(count) => self.reporter.pass_on(&buffer[..count]),
             }
         }
         self.due.hook_output = true;
@@ -110,7 +110,7 @@ impl Run {
     fn end_hook(&mut self) {
         self.pass_on_hook_output();
         let Some(hook) = self.hook.take() else { return };
-        hook.output.close(self.machinery.poll.registry());
+        hook.output.close(self.poller.poll.registry());
         [Timer::HookLimit, Timer::HookLadder, Timer::Look]
             .into_iter()
             .for_each(|timer| self.wheel.cancel(timer));

@@ -7,16 +7,16 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::time::Instant;
 
-use super::voice::Voice;
+use super::reporter::Reporter;
 use super::{ending, guard};
-use crate::decide::exit;
-use crate::model::error::Refusal;
-use crate::model::event::{News, to_line};
+use crate::core::exit;
+use crate::model::error::StartError;
 use crate::model::identity::Pid;
 use crate::model::plan::{PLAN_LIMIT, PROTOCOL, Plan};
-use crate::owner::Owner;
-use crate::sys::fd::{self, Kind};
-use crate::sys::{endpoint, os, process};
+use crate::platform::unix::owner::Owner;
+use crate::platform::unix::sys::fd::{self, Kind};
+use crate::platform::unix::sys::{endpoint, os, process};
+use crate::protocol::message::{Message, to_line};
 
 /// `DESCRIPTOR:PID`: the socket to the host, and the host. No provider inherits it.
 pub(crate) const HOST_VARIABLE: &str = "ORPHANLESS_HOST";
@@ -29,7 +29,7 @@ pub(crate) fn serve_if_asked() {
 }
 
 fn serve(host: &OsStr) -> ExitStatus {
-    let mut voice = Voice::new(Instant::now());
+    let mut reporter = Reporter::new(Instant::now());
     // Whoever can set a variable could otherwise have this program run anything with its rights.
     let greeted = match os::is_privileged() {
         true => Err(io::Error::other("a setuid or setgid program cannot be a supervisor")),
@@ -38,26 +38,30 @@ fn serve(host: &OsStr) -> ExitStatus {
     let (socket, host_pid) = match greeted {
         Ok(greeted) => greeted,
         Err(error) => {
-            voice.notice(&format!("cannot serve the host that {HOST_VARIABLE} names: {error}"));
+            reporter.notice(&format!("cannot serve the host that {HOST_VARIABLE} names: {error}"));
             return exit::failure();
         }
     };
     os::set_name(c"orphanless");
     let plan = read_plan(&socket);
-    voice.add_host(socket.into());
+    reporter.add_host(socket.into());
     let plan = match plan {
         Ok(plan) => plan,
         Err(error) => {
-            let refusal = Refusal::while_trying("pass the command to the supervisor")(error);
-            return ending::refuse(&Plan::default(), &mut voice, &refusal);
+            let refusal = StartError::while_trying("pass the command to the supervisor")(error);
+            return ending::refuse(&Plan::default(), &mut reporter, &refusal);
         }
     };
-    if let Err(error) = voice.open_report(&plan) {
-        return ending::refuse(&plan, &mut voice, &Refusal::while_trying("open the report")(error));
+    if let Err(error) = reporter.open_report(&plan) {
+        return ending::refuse(
+            &plan,
+            &mut reporter,
+            &StartError::while_trying("open the report")(error),
+        );
     }
     let owner =
         plan.owner_pid.map_or_else(|| Owner::parent_if(host_pid), |_| Owner::find(plan.owner_pid));
-    guard::stand(plan, voice, owner)
+    guard::run_guard(plan, reporter, owner)
 }
 
 fn greet(host: &OsStr) -> io::Result<(UnixStream, Pid)> {
@@ -71,7 +75,7 @@ fn greet(host: &OsStr) -> io::Result<(UnixStream, Pid)> {
         return Err(io::Error::from_raw_os_error(libc::ENOTSOCK));
     }
     // A host that has died is found out in reading the plan, or in looking for the owner.
-    let _ = endpoint::send(socket.as_fd(), &to_line(&News::Hello));
+    let _ = endpoint::send(socket.as_fd(), &to_line(&Message::Hello));
     Ok((socket.into(), pid))
 }
 

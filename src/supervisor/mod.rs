@@ -9,41 +9,41 @@
 //! is left runs the same loop to stop the tree.
 
 mod ending;
-mod entry;
 mod findings;
 mod guard;
 mod hook;
 pub(crate) mod hosted;
-mod inspector;
-mod ledger;
 pub(crate) mod logger;
-mod machinery;
-mod outbox;
+mod output_monitor;
 mod peers;
+mod poller;
 mod program;
+mod registration;
+mod reporter;
 mod requests;
 mod run;
 mod setup;
+mod shared_state;
 mod signals;
 mod start;
 mod stopping;
 mod streams;
 mod takeover;
 mod token;
-mod voice;
+mod write_queue;
 
 use std::time::Instant;
 
 use crate::model::error::Error;
 use crate::model::plan::Plan;
-use crate::owner::Owner;
-use crate::sys::process;
-use voice::Voice;
+use crate::platform::unix::owner::Owner;
+use crate::platform::unix::sys::process;
+use reporter::Reporter;
 
 /// Turns this process into the guard of `plan`. It returns only if nothing has been changed.
 pub(crate) fn exec(plan: Plan) -> Error {
-    let mut voice = Voice::new(Instant::now());
-    if let Err(error) = voice.open_report(&plan) {
+    let mut reporter = Reporter::new(Instant::now());
+    if let Err(error) = reporter.open_report(&plan) {
         let (option, problem) = match &plan.report {
             Some(path) => ("report", format!("cannot write to {path:?}: {error}")),
             None => {
@@ -53,5 +53,5 @@ pub(crate) fn exec(plan: Plan) -> Error {
         return Error::InvalidOption { option, problem };
     }
     let owner = Owner::find(plan.owner_pid);
-    process::run_to_the_end(|| guard::stand(plan, voice, owner))
+    process::run_to_the_end(|| guard::run_guard(plan, reporter, owner))
 }

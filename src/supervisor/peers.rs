@@ -8,12 +8,12 @@ use std::time::Instant;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry};
 
-use super::outbox::Outbox;
 use super::token;
-use crate::model::event::{Decoder, News, REQUEST_LIMIT, Request, to_line};
-use crate::sys::endpoint::Wake;
-use crate::sys::fd::Kind;
-use crate::sys::{os, process, uninterrupted};
+use super::write_queue::WriteQueue;
+use crate::platform::unix::sys::endpoint::Wake;
+use crate::platform::unix::sys::fd::Kind;
+use crate::platform::unix::sys::{os, process, uninterrupted};
+use crate::protocol::message::{Decoder, Message, REQUEST_LIMIT, Request, to_line};
 
 /// Each takes a descriptor. A `stop` that is turned away falls back on SIGTERM.
 const MOST_PEERS: usize = 64;
@@ -22,7 +22,7 @@ const READS_A_TURN: usize = 8;
 
 #[derive(Debug)]
 struct Peer {
-    outbox: Outbox,
+    queue: WriteQueue,
     decoder: Decoder,
     is_host: bool,
 }
@@ -37,7 +37,7 @@ pub(super) struct Peers {
 
 /// What the peers have sent.
 #[derive(Debug, Default)]
-pub(super) struct Heard {
+pub(super) struct Incoming {
     pub requests: Vec<Request>,
     /// Whether to come back without waiting for another event.
     pub more: bool,
@@ -46,9 +46,9 @@ pub(super) struct Heard {
 
 impl Peers {
     pub fn add(&mut self, socket: OwnedFd, is_host: bool) {
-        let mut outbox = Outbox::new(socket, Kind::Socket);
-        outbox.push(&self.stopping);
-        self.connected.push(Peer { outbox, decoder: Decoder::new(REQUEST_LIMIT), is_host });
+        let mut queue = WriteQueue::new(socket, Kind::Socket);
+        queue.push(&self.stopping);
+        self.connected.push(Peer { queue, decoder: Decoder::new(REQUEST_LIMIT), is_host });
     }
 
     pub fn listen(&mut self, listener: UnixListener, registry: &Registry) -> io::Result<()> {
@@ -75,31 +75,31 @@ impl Peers {
         true
     }
 
-    pub fn hear(&mut self, registry: &Registry) -> Heard {
-        let mut heard = Heard { more: self.accept(), ..Heard::default() };
+    pub fn hear(&mut self, registry: &Registry) -> Incoming {
+        let mut incoming = Incoming { more: self.accept(), ..Incoming::default() };
         self.connected.retain_mut(|peer| {
-            let is_open = peer.hear(&mut heard);
+            let is_open = peer.hear(&mut incoming);
             if !is_open {
-                heard.host_left |= peer.is_host;
-                peer.outbox.endpoint.deregister(registry);
+                incoming.host_left |= peer.is_host;
+                peer.queue.endpoint.deregister(registry);
             }
             is_open
         });
-        heard
+        incoming
     }
 
-    pub fn tell(&mut self, news: &News) {
-        let is_stopping = matches!(news, News::Stopping { .. });
+    pub fn tell(&mut self, news: &Message) {
+        let is_stopping = matches!(news, Message::Stopping { .. });
         if self.connected.is_empty() && !is_stopping {
             return;
         }
         let line = to_line(news);
-        for Peer { outbox, is_host, .. } in &mut self.connected {
+        for Peer { queue, is_host, .. } in &mut self.connected {
             match news {
-                News::Tail { .. } if !*is_host => {}
-                News::Tail { .. } | News::Ready(_) | News::Registered => outbox.push(&line),
+                Message::Tail { .. } if !*is_host => {}
+                Message::Tail { .. } | Message::Ready(_) | Message::Registered => queue.push(&line),
                 // There is a fixed number of each of the others, and none may be lost.
-                _ => outbox.push_last_word(&line),
+                _ => queue.push_last_word(&line),
             }
         }
         if is_stopping {
@@ -114,30 +114,32 @@ impl Peers {
     }
 
     pub fn tend(&mut self, registry: &Registry) -> io::Result<()> {
-        self.connected.iter_mut().try_for_each(|Peer { outbox, .. }| {
-            outbox.flush();
-            let wake = if outbox.is_waiting() { Wake::Either } else { Wake::Readable };
-            outbox.endpoint.wake_on(registry, token::PEER, wake)
+        self.connected.iter_mut().try_for_each(|Peer { queue, .. }| {
+            queue.flush();
+            let wake = if queue.is_waiting() { Wake::Either } else { Wake::Readable };
+            queue.endpoint.wake_on(registry, token::PEER, wake)
         })
     }
 
     pub fn flush_until(&mut self, deadline: Instant) {
-        self.connected.iter_mut().for_each(|peer| peer.outbox.flush_until(deadline));
+        self.connected.iter_mut().for_each(|peer| peer.queue.flush_until(deadline));
     }
 }
 
 impl Peer {
     /// Returns whether it is still connected.
-    fn hear(&mut self, heard: &mut Heard) -> bool {
+    fn hear(&mut self, incoming: &mut Incoming) -> bool {
         let mut buffer = [0; 512];
         for _ in 0..READS_A_TURN {
-            match self.outbox.endpoint.read(&mut buffer) {
+            match self.queue.endpoint.read(&mut buffer) {
                 Ok(0) => return false,
-                Ok(count) => heard.requests.extend(self.decoder.feed::<Request>(&buffer[..count])),
+                Ok(count) => {
+                    incoming.requests.extend(self.decoder.feed::<Request>(&buffer[..count]))
+                }
                 Err(error) => return error.kind() != io::ErrorKind::ConnectionReset,
             }
         }
-        heard.more = true;
+        incoming.more = true;
         true
     }
 }

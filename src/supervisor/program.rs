@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStringExt;
 
 use super::hosted::HOST_VARIABLE;
 use super::setup::{CHANGED_SIGNALS, Setup};
-use crate::model::error::Refusal;
+use crate::model::error::StartError;
 use crate::model::plan::Bytes;
 use crate::model::report::Cause;
-use crate::model::run_id::ID_VARIABLE;
-use crate::sys::launch::{Launch, LaunchError, Stream};
+use crate::platform::unix::sys::launch::{Launch, LaunchError, Stream};
+use crate::protocol::run_id::ID_VARIABLE;
 
 /// What `execvp` searches where there is no `PATH`.
 const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
@@ -108,23 +108,23 @@ impl Program {
             changed: CHANGED_SIGNALS.into_iter().collect(),
             ignored: setup.ignored,
             backstop: setup.backstop.as_ref(),
-            pid_slot: setup.ledger.root_slot(),
+            pid_slot: setup.shared.root_slot(),
         }
     }
 
-    pub fn refusal(&self, error: LaunchError) -> Refusal {
+    pub fn refusal(&self, error: LaunchError) -> StartError {
         match error {
-            LaunchError::System(error) => Refusal::while_trying("start a process")(error),
-            LaunchError::Folder(errno) => Refusal::Folder { errno },
+            LaunchError::System(error) => StartError::while_trying("start a process")(error),
+            LaunchError::Folder(errno) => StartError::Folder { errno },
             LaunchError::Exec(libc::ENOENT) => {
-                self.missing_interpreter().unwrap_or(Refusal::Exec { errno: libc::ENOENT })
+                self.missing_interpreter().unwrap_or(StartError::Exec { errno: libc::ENOENT })
             }
-            LaunchError::Exec(errno) => Refusal::Exec { errno },
+            LaunchError::Exec(errno) => StartError::Exec { errno },
         }
     }
 
     /// The kernel gives the same error for a missing program and for its missing interpreter.
-    fn missing_interpreter(&self) -> Option<Refusal> {
+    fn missing_interpreter(&self) -> Option<StartError> {
         let path_of = |text: &CString| Bytes(text.as_bytes().to_vec()).as_path().to_owned();
         let folder = self.cwd.as_ref().map(path_of).unwrap_or_default();
         let program =
@@ -136,6 +136,6 @@ impl Program {
             // A carriage return stays, as it does for the kernel: it is the usual culprit.
             line.split(|byte| b" \t\n".contains(byte)).find(|word| !word.is_empty())
         });
-        Some(Refusal::Interpreter { path: named.map(|name| Bytes(name.to_vec())) })
+        Some(StartError::Interpreter { path: named.map(|name| Bytes(name.to_vec())) })
     }
 }

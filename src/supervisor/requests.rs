@@ -1,15 +1,15 @@
 //! Does what the peers ask.
 
 use super::run::Run;
-use crate::decide::ladder::Input;
-use crate::model::event::{News, Request};
+use crate::core::ladder::Input;
 use crate::model::plan::Bytes;
 use crate::model::report::{Cause, Ready};
-use crate::owner::Owner;
+use crate::platform::unix::owner::Owner;
+use crate::protocol::message::{Message, Request};
 
 impl Run {
     pub(super) fn hear_peers(&mut self) {
-        let heard = self.voice.peers.hear(self.machinery.poll.registry());
+        let heard = self.reporter.peers.hear(self.poller.poll.registry());
         self.due.peers |= heard.more;
         for request in heard.requests {
             match request {
@@ -22,7 +22,7 @@ impl Run {
                 Request::Signal(_) => {}
                 Request::Tail => {
                     self.tails_asked += 1;
-                    self.streams.catch_up(self.machinery.poll.registry());
+                    self.streams.catch_up(self.poller.poll.registry());
                     self.tell_tail();
                 }
                 Request::Abandon(number) => {
@@ -30,7 +30,7 @@ impl Run {
                 }
                 Request::Register => {
                     self.entry.iter().for_each(|entry| entry.write_or_log(&self.setup));
-                    self.voice.peers.tell(&News::Registered);
+                    self.reporter.peers.tell(&Message::Registered);
                 }
                 Request::Publish(port) => {
                     self.on_ready(Ready { line: String::new(), url: None, port: Some(port) })
@@ -43,8 +43,10 @@ impl Run {
     }
 
     pub(super) fn tell_tail(&mut self) {
-        if let Some(tail) = self.streams.inspector.tail() {
-            self.voice.peers.tell(&News::Tail { asked: self.tails_asked, bytes: Bytes(tail) });
+        if let Some(tail) = self.streams.monitor.tail() {
+            self.reporter
+                .peers
+                .tell(&Message::Tail { asked: self.tails_asked, bytes: Bytes(tail) });
         }
     }
 }

@@ -6,25 +6,25 @@ use std::time::Duration;
 
 use mio::Events;
 
-use super::entry::Entry;
 use super::hook::Hook;
-use super::machinery::Machinery;
+use super::poller::Poller;
+use super::registration::Registration;
+use super::reporter::Reporter;
 use super::setup::Setup;
 use super::signals::SignalState;
 use super::streams::Streams;
 use super::token;
-use super::voice::Voice;
-use crate::decide::Moment;
-use crate::decide::exit::Mishaps;
-use crate::decide::ladder::{Input, Ladder, Phase};
-use crate::decide::wheel::{Timer, Wheel};
-use crate::model::error::Refusal;
+use crate::core::Moment;
+use crate::core::exit::ExitFlags;
+use crate::core::ladder::{Input, Ladder, Phase};
+use crate::core::wheel::{Timer, Wheel};
+use crate::model::error::StartError;
 use crate::model::report::{Cause, Report};
-use crate::owner::Owner;
-use crate::relay::GATHER;
-use crate::sys::endpoint::Endpoint;
-use crate::sys::signal;
-use crate::tree::Tree;
+use crate::platform::unix::owner::Owner;
+use crate::platform::unix::relay::GATHER;
+use crate::platform::unix::sys::endpoint::Endpoint;
+use crate::platform::unix::sys::signal;
+use crate::platform::unix::tree::Tree;
 
 /// After a call has failed that the loop cannot do without, so that it does not spin.
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
@@ -45,8 +45,8 @@ pub(super) struct Due {
 
 pub(super) struct Run {
     pub setup: Setup,
-    pub voice: Voice,
-    pub machinery: Machinery,
+    pub reporter: Reporter,
+    pub poller: Poller,
     pub wheel: Wheel,
     pub ladder: Ladder,
     pub tree: Tree,
@@ -54,7 +54,7 @@ pub(super) struct Run {
     pub owner: Owner,
     /// The link to the guard, in a supervisor whose guard lives.
     pub guard: Option<Endpoint>,
-    pub entry: Option<Entry>,
+    pub entry: Option<Registration>,
     pub hook: Option<Hook>,
     pub job: SignalState,
     pub due: Due,
@@ -62,26 +62,26 @@ pub(super) struct Run {
     pub deferred: Vec<Input>,
     pub owner_is_gone: bool,
     pub root_exited_at: Option<Moment>,
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<StartError>,
     pub report: Report,
-    pub mishaps: Mishaps,
+    pub flags: ExitFlags,
     /// When the drain was to be cut off.
     pub cut_off: Option<Moment>,
     pub is_ready: bool,
     /// Whether a reader was keeping output from the search for the ready line, at its timeout.
     pub was_held_up: bool,
-    pub holds_stderr: bool,
+    pub may_release_stderr: bool,
     pub tails_asked: u64,
 }
 
 impl Run {
     pub fn new(
         setup: Setup,
-        voice: Voice,
+        reporter: Reporter,
         owner: Owner,
         tree: Tree,
         ladder: Ladder,
-        machinery: Machinery,
+        poller: Poller,
     ) -> Run {
         let plan = &setup.plan;
         let has_more_to_say = plan.timeout.is_some()
@@ -90,8 +90,8 @@ impl Run {
             || plan.on_stop.is_some();
         Run {
             setup,
-            voice,
-            machinery,
+            reporter,
+            poller,
             wheel: Wheel::default(),
             ladder,
             tree,
@@ -107,17 +107,17 @@ impl Run {
             root_exited_at: None,
             refusal: None,
             report: Report::unseen(Cause::ProviderExited),
-            mishaps: Mishaps::default(),
+            flags: ExitFlags::default(),
             cut_off: None,
             is_ready: false,
             was_held_up: false,
-            holds_stderr: !has_more_to_say,
+            may_release_stderr: !has_more_to_say,
             tails_asked: 0,
         }
     }
 
     pub fn until_finished(mut self) -> ExitStatus {
-        signal::block_all_but(self.machinery.open);
+        signal::block_all_but(self.poller.open);
         let mut events = Events::with_capacity(16);
         loop {
             self.turn();
@@ -131,19 +131,19 @@ impl Run {
     }
 
     fn wait(&mut self, events: &mut Events) -> io::Result<()> {
-        self.voice.tend(self.machinery.poll.registry())?;
+        self.reporter.tend(self.poller.poll.registry())?;
         if self.streams.is_gathering() && self.due == Due::default() {
             std::thread::sleep(GATHER);
         }
         let is_busy = self.due != Due::default()
             || self.streams.is_runnable()
-            || self.entry.as_ref().is_some_and(Entry::is_sweeping);
+            || self.entry.as_ref().is_some_and(Registration::is_sweeping);
         let limit = match is_busy {
             true => Some(Duration::ZERO),
-            false => self.wheel.next_deadline().map(|at| at.saturating_sub(self.voice.now())),
+            false => self.wheel.next_deadline().map(|at| at.saturating_sub(self.reporter.now())),
         };
         let limit = limit.map(|limit| limit.min(LONGEST_WAIT));
-        match self.machinery.poll.poll(events, limit) {
+        match self.poller.poll.poll(events, limit) {
             // Our own handler has run, and its byte is in the self-pipe.
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             result => result?,
@@ -168,7 +168,7 @@ impl Run {
     fn go_blind(&mut self, error: &io::Error) {
         log::warn!("the event loop has failed: {error}");
         std::thread::sleep(PAUSE_AFTER_FAILURE);
-        self.streams.catch_up(self.machinery.poll.registry());
+        self.streams.catch_up(self.poller.poll.registry());
         self.due = Due {
             owner: true,
             guard: true,
@@ -187,7 +187,7 @@ impl Run {
         if take(&mut self.due.owner) && self.owner.is_gone() {
             self.on_owner_gone();
         }
-        self.streams.pump(self.machinery.poll.registry());
+        self.streams.pump(self.poller.poll.registry());
         if take(&mut self.due.peers) {
             self.hear_peers();
         }
@@ -208,17 +208,17 @@ impl Run {
         if take(&mut self.due.children) {
             self.on_children();
         }
-        while let Some(timer) = self.wheel.pop_due(|| self.voice.now()) {
+        while let Some(timer) = self.wheel.pop_due(|| self.reporter.now()) {
             self.on_timer(timer);
         }
         if matches!(self.ladder.phase(), Phase::Concluded { draining: true, .. }) {
-            self.streams.pump(self.machinery.poll.registry());
+            self.streams.pump(self.poller.poll.registry());
             self.follow_streams();
             if self.streams.is_drained() {
                 self.feed(Input::Drained);
             }
         }
-        self.entry.iter_mut().for_each(Entry::sweep_a_little);
+        self.entry.iter_mut().for_each(Registration::sweep_a_little);
     }
 
     fn on_timer(&mut self, timer: Timer) {
@@ -231,11 +231,11 @@ impl Run {
             Timer::HookLadder => self.feed_hook(Input::Tick),
             Timer::HookLimit => self.feed_hook(Input::Terminate(Cause::Timeout)),
             Timer::Timeout => {
-                self.mishaps.timed_out = self.cut_off.is_none();
+                self.flags.timed_out = self.cut_off.is_none();
                 self.feed(Input::Terminate(Cause::Timeout));
             }
             Timer::ReadyQuiet | Timer::ReadyTimeout => {
-                (0..2).for_each(|output| self.streams.inspector.end_line(output));
+                (0..2).for_each(|output| self.streams.monitor.end_line(output));
                 self.follow_streams();
                 if timer == Timer::ReadyTimeout && !self.is_ready {
                     self.was_held_up = self.streams.is_output_held_up();
@@ -249,7 +249,7 @@ impl Run {
                 self.follow_streams();
             }
             Timer::StderrEnd if self.ladder.phase() == Phase::Running => {
-                self.voice.release_stderr(Some(self.machinery.poll.registry()));
+                self.reporter.release_stderr(Some(self.poller.poll.registry()));
             }
             Timer::StderrEnd => {}
         }
@@ -257,7 +257,7 @@ impl Run {
 
     pub(super) fn arm_in(&mut self, timer: Timer, wait: Duration) {
         if !self.wheel.is_armed(timer) {
-            self.wheel.arm(timer, self.voice.now().saturating_add(wait));
+            self.wheel.arm(timer, self.reporter.now().saturating_add(wait));
         }
     }
 }

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
-use super::ledger::Ledger;
-use crate::model::error::Refusal;
-use crate::model::event::Cast;
+use super::shared_state::SharedState;
+use crate::model::error::StartError;
 use crate::model::identity::{Identity, Pid};
 use crate::model::plan::{Bytes, Plan};
-use crate::model::run_id::{RunId, key_mark, name_mark};
+use crate::platform::unix::sys::backend::{self, Backstop};
+use crate::platform::unix::sys::fd::{self, STDERR, STDIN};
+use crate::platform::unix::sys::signal::{self, SignalSet};
+use crate::platform::unix::sys::{os, process, startup, table};
+use crate::protocol::message::RunProcesses;
+use crate::protocol::run_id::{RunId, key_mark, name_mark};
 use crate::registry::state::{self, State};
-use crate::sys::backend::{self, Backstop};
-use crate::sys::fd::{self, STDERR, STDIN};
-use crate::sys::signal::{self, SignalSet};
-use crate::sys::{os, process, startup, table};
 
 /// The signals whose disposition the supervisor or the Rust runtime changes.
 pub(super) const CHANGED_SIGNALS: [i32; 5] = [SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGCHLD];
@@ -26,7 +26,7 @@ pub(super) struct Setup {
     pub id: RunId,
     pub state: State,
     pub project: PathBuf,
-    pub ledger: Ledger,
+    pub shared: SharedState,
     pub backstop: Option<Backstop>,
     /// Those of [`CHANGED_SIGNALS`] that were inherited as ignored.
     pub ignored: SignalSet,
@@ -40,8 +40,8 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub fn new(plan: &Plan, is_hosted: bool) -> Result<Setup, Refusal> {
-        let ledger = Ledger::new().map_err(Refusal::while_trying("map memory"))?;
+    pub fn new(plan: &Plan, is_hosted: bool) -> Result<Setup, StartError> {
+        let shared = SharedState::new().map_err(StartError::while_trying("map memory"))?;
         let was_ignored = |&number: &i32| match number {
             SIGPIPE => startup::inherited().ignores_sigpipe,
             _ => signal::is_ignored(number),
@@ -63,14 +63,14 @@ impl Setup {
         let at_terminal = (STDIN..=STDERR).map(fd::standard).any(os::is_controlling_terminal);
         let backstop = match Backstop::new() {
             Err(error) if error.raw_os_error() == Some(libc::ENOSYS) => None,
-            made => Some(made.map_err(Refusal::while_trying("make a pipe"))?),
+            made => Some(made.map_err(StartError::while_trying("make a pipe"))?),
         };
         Ok(Setup {
             plan: plan.clone(),
             id,
             state,
             project,
-            ledger,
+            shared,
             backstop,
             ignored,
             job_session: at_terminal.then(|| process::session_of(0).unwrap_or(0)),
@@ -89,8 +89,8 @@ impl Setup {
         self.job_session.is_some()
     }
 
-    pub fn cast(&self, supervisor: Identity, root: Option<Identity>) -> Cast {
-        Cast {
+    pub fn run_processes(&self, supervisor: Identity, root: Option<Identity>) -> RunProcesses {
+        RunProcesses {
             id: self.id.to_string(),
             guard: self.id.guard,
             supervisor,

@@ -9,10 +9,10 @@ use libc::{
 
 use super::run::{PAUSE_AFTER_FAILURE, Run};
 use super::setup::Setup;
-use crate::decide::ladder::{Input, Phase};
+use crate::core::ladder::{Input, Phase};
 use crate::model::report::Cause;
-use crate::sys::signal::Caught;
-use crate::sys::{process, table};
+use crate::platform::unix::sys::signal::Caught;
+use crate::platform::unix::sys::{process, table};
 
 const BY_TERMINAL: u8 = 0x80;
 /// Word of the Ctrl-C that ended the root can reach us this much later than the root's exit.
@@ -89,7 +89,7 @@ impl Run {
     }
 
     pub(super) fn hear_signals(&mut self) {
-        for number in self.machinery.signals.pending() {
+        for number in self.poller.signals.pending() {
             match number {
                 SIGCHLD => self.due.children = true,
                 _ => self.on_signal(Caught { number, by_terminal: false }, Route::Direct),
@@ -141,14 +141,14 @@ impl Run {
     /// A program such as `timeout` starts a process group, which changes nothing where it leads
     /// the job already. Here the guard leads it, so the terminal's signals miss the program.
     fn root_has_left_the_job(&self) -> bool {
-        let root = self.setup.ledger.root().filter(|_| self.root_exited_at.is_none());
+        let root = self.setup.shared.root().filter(|_| self.root_exited_at.is_none());
         root.is_some_and(|root| process::leads_its_group(root.pid))
             && process::leads_its_group(self.setup.id.guard.pid)
     }
 
     /// While the root lives, Ctrl-C is its business alone. After that it means "do not wait".
     fn on_ctrl_c(&mut self) {
-        let now = self.voice.now();
+        let now = self.reporter.now();
         let is_later =
             self.root_exited_at.is_some_and(|at| now.saturating_sub(at) > SAME_KEYSTROKE);
         match self.ladder.phase() {
@@ -165,9 +165,9 @@ impl Run {
     pub(super) fn mirror_root_stop(&mut self, stopped_by: Option<i32>) {
         self.job.root_is_stopped = stopped_by.is_some();
         let is_job = self.setup.at_terminal() || self.job.suspension_asked;
-        let mirrored = stopped_by.filter(|_| is_job && !self.voice.is_hosted());
-        let was_mirrored = self.setup.ledger.root_stop().is_some();
-        self.setup.ledger.note_root_stop(mirrored);
+        let mirrored = stopped_by.filter(|_| is_job && !self.reporter.is_hosted());
+        let was_mirrored = self.setup.shared.root_stop().is_some();
+        self.setup.shared.note_root_stop(mirrored);
         match (&mut self.guard, mirrored) {
             (Some(link), Some(_)) => self.job.guard_may_be_stopped |= link.write(&[0]).is_ok(),
             (Some(_), None) if was_mirrored => self.wake_guard(),

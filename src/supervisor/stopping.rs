@@ -4,12 +4,12 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::run::Run;
-use crate::decide::ladder::{Action, Input, Phase};
-use crate::decide::wheel::Timer;
-use crate::model::event::{News, RootExit};
+use crate::core::ladder::{Action, Input, Phase};
+use crate::core::wheel::Timer;
 use crate::model::report::{Cause, Step};
-use crate::owner::Fate;
-use crate::tree::RootChange;
+use crate::platform::unix::owner::Fate;
+use crate::platform::unix::tree::RootChange;
+use crate::protocol::message::{Message, RootExit};
 
 /// How long an owner's death may take to show, where the process table does not say at once.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -26,11 +26,11 @@ impl Run {
         if self.wheel.is_armed(Timer::Settle) && self.ladder.cause().is_none() {
             return self.deferred.push(input);
         }
-        let action = self.ladder.handle(input, self.voice.now());
+        let action = self.ladder.handle(input, self.reporter.now());
         if let Phase::Concluded { cut_off, .. } = self.ladder.phase() {
             self.cut_off = cut_off;
         }
-        self.setup.ledger.note_cause(self.ladder.cause());
+        self.setup.shared.note_cause(self.ladder.cause());
         self.wheel.set(Timer::Ladder, self.ladder.deadline());
         match action {
             Some(Action::Climb(step)) => self.climb(step),
@@ -51,12 +51,12 @@ impl Run {
         self.apply_rung(step);
         // After the signal. An interpreter that the end of input has just woken can take the
         // signal on its way into its next wait, and then not run the handler until that is over.
-        self.streams.end_input(self.machinery.poll.registry());
+        self.streams.end_input(self.poller.poll.registry());
         // Noted second: should we be killed in between, the guard repeats the rung.
-        self.setup.ledger.note_rung(step, until);
+        self.setup.shared.note_rung(step, until);
         log::info!("stopping ({cause}): {step}");
         self.entry.iter_mut().for_each(|entry| entry.note_stopping(&self.setup));
-        self.voice.announce(News::Stopping { cause, step });
+        self.reporter.announce(Message::Stopping { cause, step });
     }
 
     /// For the provider's tree and the stop hook's alike.
@@ -142,12 +142,12 @@ impl Run {
     }
 
     fn on_root_exit(&mut self, status: Option<ExitStatus>) {
-        self.setup.ledger.note_root_status(status);
-        self.root_exited_at = Some(self.voice.now());
+        self.setup.shared.note_root_status(status);
+        self.root_exited_at = Some(self.reporter.now());
         self.mirror_root_stop(None);
         // Its last words come first: they may be the ready line. And what it has exited for, the
         // owner's death or the end of its input, may not have reached us yet.
-        self.streams.catch_up(self.machinery.poll.registry());
+        self.streams.catch_up(self.poller.poll.registry());
         if self.ladder.cause().is_none() && !self.owner_is_gone && self.owner.fate() == Fate::Gone {
             self.on_owner_gone();
         }
@@ -156,7 +156,7 @@ impl Run {
             Some(status) => log::info!("the root has exited ({status})"),
             None => log::info!("the root has exited"),
         }
-        self.voice.announce(News::RootExited(RootExit { status }));
+        self.reporter.announce(Message::RootExited(RootExit { status }));
     }
 
     pub(super) fn on_owner_gone(&mut self) {
@@ -171,7 +171,7 @@ impl Run {
 
     /// A kill of the owner's whole process group reaches the guard a moment before the owner.
     pub(super) fn on_guard_lost(&mut self) {
-        self.guard.take().into_iter().for_each(|link| link.close(self.machinery.poll.registry()));
+        self.guard.take().into_iter().for_each(|link| link.close(self.poller.poll.registry()));
         log::info!("the guard is gone");
         self.suspect_owner(true);
         self.feed(Input::Close(Cause::SupervisorLost));
@@ -207,10 +207,10 @@ impl Run {
         if !self.deferred.is_empty() && !self.owner_is_gone && self.owner.fate() == Fate::Gone {
             return self.on_owner_gone();
         }
-        let registry = self.machinery.poll.registry();
+        let registry = self.poller.poll.registry();
         for failure in self.streams.settle_broken_outputs(registry, self.owner_is_gone) {
             self.report.add_error(&failure);
-            self.mishaps.failed = true;
+            self.flags.failed = true;
         }
         for input in std::mem::take(&mut self.deferred) {
             // What is left of the tree may have changed in the meantime.

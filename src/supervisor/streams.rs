@@ -6,15 +6,15 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use mio::Registry;
 use mio::event::Event;
 
-use super::inspector::Inspector;
+use super::output_monitor::OutputMonitor;
 use super::token::{self, End};
 use crate::model::plan::Plan;
 use crate::model::policy::{Lifetime, StdioMode};
-use crate::relay::Relay;
-use crate::sys::endpoint::{Endpoint, Wake};
-use crate::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
-use crate::sys::launch::Stream;
-use crate::sys::startup;
+use crate::platform::unix::relay::Relay;
+use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
+use crate::platform::unix::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
+use crate::platform::unix::sys::launch::Stream;
+use crate::platform::unix::sys::startup;
 
 const OUTPUT_NAMES: [&str; 2] = ["stdout", "stderr"];
 
@@ -30,7 +30,7 @@ pub(super) struct Streams {
     outputs: [Option<Relay>; 2],
     /// Whether stdout's relay carries stderr too.
     merged: bool,
-    pub inspector: Inspector,
+    pub monitor: OutputMonitor,
 }
 
 /// The provider's ends of the relayed streams.
@@ -52,7 +52,7 @@ impl ProviderEnds {
 
 impl Streams {
     pub fn new(plan: &Plan, registry: &Registry) -> io::Result<(Streams, ProviderEnds)> {
-        let mut streams = Streams { inspector: Inspector::new(plan), ..Streams::default() };
+        let mut streams = Streams { monitor: OutputMonitor::new(plan), ..Streams::default() };
         let mut provider = ProviderEnds::default();
         let shared =
             |number, kind| Ok::<_, io::Error>(Endpoint::shared(fd::duplicate(number)?, kind));
@@ -99,7 +99,7 @@ impl Streams {
     fn is_to_relay(&self, output: usize, kind: Kind) -> bool {
         let stream = fd::standard(output as RawFd + 1);
         // Where the reader has gone already, the provider's very first write is to find that out.
-        (self.inspector.wants(output) || (kind.can_hang_up() && !fd::has_lost_its_reader(stream)))
+        (self.monitor.wants(output) || (kind.can_hang_up() && !fd::has_lost_its_reader(stream)))
             && !startup::inherited().closed[output + 1]
             && fd::is_writable(stream)
     }
@@ -172,15 +172,15 @@ impl Streams {
         }
         for (output, relay) in self.outputs.iter_mut().enumerate() {
             let Some(relay) = relay.as_mut().filter(|relay| relay.is_runnable()) else { continue };
-            match self.inspector.wants(output) {
-                true => relay.pump(registry, Some(&mut |bytes| self.inspector.see(output, bytes))),
+            match self.monitor.wants(output) {
+                true => relay.pump(registry, Some(&mut |bytes| self.monitor.see(output, bytes))),
                 false => relay.pump(registry, None),
             }
             if relay.has_ended() {
-                self.inspector.end_line(output);
+                self.monitor.end_line(output);
             }
         }
-        self.inspector.foresee(|| self.outputs.iter().flatten().map(Relay::backlog).sum());
+        self.monitor.foresee(|| self.outputs.iter().flatten().map(Relay::backlog).sum());
     }
 
     /// So that an owner that waits before it reads still finds all the output that is allowed.
@@ -270,6 +270,6 @@ impl Streams {
     }
 
     pub fn stderr_is_mid_line(&self) -> bool {
-        self.inspector.is_mid_line(self.stderr_output())
+        self.monitor.is_mid_line(self.stderr_output())
     }
 }

@@ -1,10 +1,10 @@
 //! Durations and sizes, against floating-point arithmetic and by example.
 
-#[path = "../../garble.rs"]
-mod garble;
+#[path = "../../mutate.rs"]
+mod mutate;
 
 use super::{duration, size};
-use garble::Trial;
+use mutate::Trial;
 
 pub(crate) const TRIAL: Trial = Trial {
     samples: || {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Bytes, PROTOCOL, Plan, TEXT_LIMIT};
-use crate::garble::Trial;
-use crate::model::event::to_line;
+use crate::mutate::Trial;
+use crate::protocol::message::to_line;
 
 fn full_plan() -> Plan {
     Plan {

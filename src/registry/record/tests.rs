@@ -1,28 +1,28 @@
 //! Reading records, which any accident may have damaged.
 
 use super::*;
-use crate::garble::Trial;
-use crate::model::event::tests::{cast, costly, longest_ready, survivors};
 use crate::model::plan::TEXT_LIMIT;
 use crate::model::report::MOST_LISTED;
+use crate::mutate::Trial;
+use crate::protocol::message::tests::{costly, longest_ready, run_processes, survivors};
 
 /// Nothing is written, so the state folder need not exist.
 fn record_of(project: &str, command: &str) -> Record {
     let state = State::locate(Some(Path::new("/nowhere")));
-    Record::new(cast(), &state, Path::new(project), [command.as_bytes()].into_iter())
+    Record::new(run_processes(), &state, Path::new(project), [command.as_bytes()].into_iter())
 }
 
 fn record() -> Record {
     let record = record_of("/srv/app", "npm run dev");
-    let realm = Realm { boot: "0d9c".into(), ..Realm::default() };
-    Record { realm, started_at_ms: 1, port: Some(80), survivors: survivors(1), ..record }
+    let pid_scope = PidScope { boot: "0d9c".into(), ..PidScope::default() };
+    Record { pid_scope, started_at_ms: 1, port: Some(80), survivors: survivors(1), ..record }
 }
 
 pub(crate) const TRIAL: Trial = Trial {
     samples: || vec![to_line(&record()), serde_json::to_vec_pretty(&record()).unwrap()],
     check: |bytes| {
         let Found::Record(record) = parse(bytes) else { return false };
-        let Cast { guard, supervisor, root, .. } = record.cast;
+        let RunProcesses { guard, supervisor, root, .. } = record.processes;
         assert!([guard, supervisor].iter().chain(&root).all(|process| process.pid > 0));
         assert_eq!(record.v, VERSION);
         let later = Record { v: VERSION + 1, ..*record.clone() };
@@ -75,7 +75,7 @@ fn the_largest_record_is_within_the_limit() {
             survivors: survivors(MOST_LISTED),
             ..record_of(&endless, &endless)
         };
-        record.cast.id = "z".repeat(255);
+        record.processes.id = "z".repeat(255);
         let line = to_line(&record);
         assert!(parse(&line) == Found::Record(Box::new(record)), "{} bytes", line.len());
     }

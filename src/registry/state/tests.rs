@@ -4,7 +4,7 @@ use super::*;
 use crate::registry::sweep::Sweep;
 
 fn state_at(path: PathBuf, is_default: bool) -> State {
-    State { path, realm: Realm::default(), is_default }
+    State { path, pid_scope: PidScope::default(), is_default }
 }
 
 #[test]

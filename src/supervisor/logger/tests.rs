@@ -3,7 +3,7 @@
 use log::LevelFilter;
 
 use super::parse_level;
-use crate::garble::Trial;
+use crate::mutate::Trial;
 
 pub(crate) const TRIAL: Trial = Trial {
     samples: || {

@@ -1,0 +1,60 @@
+//! Makes the host's own executable able to be its supervisor.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::model::error::Error;
+use crate::platform::unix::sys::{os, startup};
+use crate::supervisor::hosted;
+
+static INITIALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Lets this executable be its own supervisor. Call it first in `main`.
+///
+/// [`Command::spawn`](crate::Command::spawn) starts the executable again, and in that copy this
+/// call becomes the supervisor and never returns. So whatever `main` does before it is done once
+/// more for each child. In the program itself it only sets a flag.
+///
+/// A call from any thread but the main one does nothing. Where there is no `main` of your own, as
+/// in a test, use [`init_before_main!`](crate::init_before_main).
+///
+/// ```standalone_crate
+/// fn main() -> Result<(), orphanless::Error> {
+///     orphanless::init();
+///     let report = orphanless::Command::new("true").status()?;
+///     assert!(report.success());
+///     Ok(())
+/// }
+/// ```
+pub fn init() {
+    // From another thread, such as a test's, it is no proof that `main` leads here first.
+    if os::is_main_thread() {
+        hosted::serve_if_asked();
+        INITIALIZED.store(true, Ordering::Relaxed);
+    }
+}
+
+/// What `init_before_main!` calls.
+#[doc(hidden)]
+pub fn __before_main() {
+    if os::is_in_executable() {
+        startup::note_inherited();
+        init();
+    }
+}
+
+/// The path that starts this executable as a supervisor.
+pub(super) fn own_supervisor() -> Result<PathBuf, Error> {
+    if !INITIALIZED.load(Ordering::Relaxed) || !os::is_in_executable() {
+        return Err(Error::NotInitialized);
+    }
+    let found = match os::is_privileged() {
+        true => Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it is setuid or setgid; name an orphanless binary with `Command::supervisor`",
+        )),
+        false => os::own_executable(),
+    };
+    found.map_err(Error::while_trying("use this executable as the supervisor"))
+}

@@ -1,0 +1,14 @@
+//! The owner's side: starting a supervisor, and talking to it.
+
+pub(crate) mod child;
+pub(crate) mod closer;
+pub(crate) mod command;
+pub(crate) mod init;
+pub(crate) mod link;
+mod output;
+pub(crate) mod registry;
+pub(crate) mod sidecar;
+mod spawn;
+pub(crate) mod stdio;
+
+pub use output::Output;

@@ -1,0 +1,163 @@
+//! One run of the registry, and the way to its supervisor.
+
+use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::Serialize;
+
+use crate::client::closer::Closer;
+use crate::client::link::{Kinship, Link};
+use crate::model::error::Error;
+use crate::model::identity::Pid;
+use crate::model::report::Report;
+use crate::platform::unix::sys::{os, process, table};
+use crate::protocol::run_id::RunId;
+use crate::registry::record::{Record, Standing};
+use crate::registry::state::State;
+
+/// What can be seen of a [`Run`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RunState {
+    /// Its supervisor lives.
+    Running,
+    /// Its supervisor is gone, and a process that its record names is not.
+    Abandoned,
+    /// It is in another pid namespace, or the process table cannot be read.
+    Unknown,
+}
+
+/// A run, as its record has it. It serializes to a row of `orphanless list --json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// What its processes have as `ORPHANLESS_ID`.
+    pub id: String,
+    /// What can be seen of it.
+    pub state: RunState,
+    /// Who started it.
+    pub label: Option<String>,
+    /// The key that it holds.
+    pub key: Option<String>,
+    /// Whether it has said that it is ready, and is not being stopped.
+    pub ready: bool,
+    /// The URL of its ready line.
+    pub url: Option<String>,
+    /// The port of its ready line, or the one that it has published.
+    pub port: Option<u16>,
+    /// The process whose end stops it.
+    pub owner_pid: Option<u32>,
+    /// The process that the owner started.
+    pub supervisor_pid: u32,
+    /// The provider's own process. `None` for a moment, while a keyed run starts.
+    pub root_pid: Option<u32>,
+    /// How many processes its tree has, where that can be seen.
+    pub tree_size: Option<usize>,
+    /// When it started, in milliseconds since 1970.
+    pub started_at_ms: u64,
+    /// How long ago that was.
+    pub age_ms: u64,
+    /// Its project folder, with a replacement character for what is not UTF-8.
+    pub project: PathBuf,
+    /// The start of its command line.
+    pub command: String,
+    #[serde(skip)]
+    record: Record,
+    #[serde(skip)]
+    state_dir: PathBuf,
+}
+
+impl Run {
+    /// `None` for a run that is over.
+    pub(super) fn new(record: Record, state: &State, sizes: &TreeSizes) -> Option<Run> {
+        let (run_state, tree_size) = match record.standing(&state.pid_scope) {
+            Standing::Dead => return None,
+            Standing::Supervised => (RunState::Running, sizes.of(&record)),
+            Standing::Survived(running) => (RunState::Abandoned, Some(running.len())),
+            Standing::Unknown => (RunState::Unknown, None),
+        };
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Some(Run {
+            id: record.processes.id.clone(),
+            state: run_state,
+            label: record.label.clone(),
+            key: record.key.clone(),
+            ready: record.ready,
+            url: record.url.clone(),
+            port: record.port,
+            owner_pid: record.owner_pid.map(|pid| pid as u32),
+            supervisor_pid: record.processes.guard.pid as u32,
+            root_pid: record.processes.root.map(|root| root.pid as u32),
+            tree_size,
+            started_at_ms: record.started_at_ms,
+            age_ms: (now.as_millis() as u64).saturating_sub(record.started_at_ms),
+            project: record.project.clone().into(),
+            command: record.command.clone(),
+            record,
+            state_dir: state.path.clone(),
+        })
+    }
+
+    /// Gives the run its own close, and waits for the verdict.
+    pub fn stop(&self) -> Result<Report, Error> {
+        self.closer().close()
+    }
+
+    /// A handle for the other ways to stop it, and for stopping many runs at once.
+    pub fn closer(&self) -> Closer {
+        let Record { processes, pid_scope, stop_time_ms, survivors, .. } = &self.record;
+        let kinship =
+            if *pid_scope == os::pid_scope() { Kinship::Listed } else { Kinship::OutOfSight };
+        let socket = processes.id.parse().ok().and_then(|id| connect(&self.state_dir, &id).ok());
+        let mut link =
+            Link::new(socket, processes.clone(), kinship, Duration::from_millis(*stop_time_ms));
+        link.survivors = survivors.clone();
+        Closer::new(link)
+    }
+}
+
+/// Anybody can take the name of a socket that is free, so the listener has to be our own user.
+pub(super) fn connect(state_dir: &Path, id: &RunId) -> std::io::Result<UnixStream> {
+    let socket = os::connect(state_dir, &id.socket_name())?;
+    match os::peer_user(&socket)? == process::own_user() {
+        true => Ok(socket),
+        false => Err(std::io::ErrorKind::PermissionDenied.into()),
+    }
+}
+
+/// The children of every process, from one snapshot.
+#[derive(Debug, Default)]
+pub(super) struct TreeSizes(Option<HashMap<Pid, Vec<Pid>>>);
+
+impl TreeSizes {
+    pub fn take() -> TreeSizes {
+        TreeSizes(table::snapshot().ok().map(|table| {
+            let mut children = HashMap::<Pid, Vec<Pid>>::new();
+            for process in table.iter().filter(|process| !process.exited) {
+                children.entry(process.parent).or_default().push(process.pid);
+            }
+            children
+        }))
+    }
+
+    fn of(&self, record: &Record) -> Option<usize> {
+        let children = self.0.as_ref()?;
+        let (guard, supervisor) = (record.processes.guard.pid, record.processes.supervisor.pid);
+        let top = if children.contains_key(&supervisor) { supervisor } else { guard };
+        // A sidecar that has published itself is all three in one.
+        let mut count = usize::from(record.processes.root == Some(record.processes.supervisor));
+        let mut next = vec![top];
+        // Pids that were reused during the snapshot could form a circle.
+        for _ in 0..=children.len() {
+            let Some(parent) = next.pop() else { break };
+            let below =
+                children.get(&parent).into_iter().flatten().filter(|&&pid| pid != supervisor);
+            count += below.clone().count();
+            next.extend(below.filter(|pid| children.contains_key(pid)));
+        }
+        Some(count)
+    }
+}

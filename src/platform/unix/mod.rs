@@ -1,0 +1,7 @@
+//! Linux and macOS.
+
+pub(crate) mod diagnosis;
+pub(crate) mod owner;
+pub(crate) mod relay;
+pub(crate) mod sys;
+pub(crate) mod tree;

@@ -1,0 +1,344 @@
+//! Carries one stream from a source to a sink, in fixed memory and without ever blocking.
+//!
+//! Nothing more is read until the last read has been written, so a slow reader holds the writer
+//! back as a bare pipe would.
+
+mod bulk;
+mod lines;
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use mio::{Registry, Token};
+
+use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
+use crate::platform::unix::sys::fd::{self, Kind};
+use bulk::Bulk;
+pub(crate) use bulk::LARGE_PIPE;
+
+/// Bounds the work of one turn, so that a flood cannot starve a deadline or another stream.
+const STEPS_A_TURN: usize = 32;
+
+/// The pause between two batches of a bulk flow. A relay that is woken for each write takes the
+/// processor from the writer or the reader each time, and the pipe's lock too.
+pub(crate) const GATHER: Duration = Duration::from_micros(110);
+
+/// Sees each piece that is read, and says how much of its start is to be delivered.
+pub(crate) type Tap<'a> = Option<&'a mut dyn FnMut(&[u8]) -> usize>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Patience {
+    Endless,
+    /// The first write that would block is the last.
+    WhileItFlows,
+}
+
+#[derive(Debug)]
+pub(crate) struct Relay {
+    source: Option<Endpoint>,
+    /// Without one, what is read is discarded.
+    sink: Option<Endpoint>,
+    sink_token: Token,
+    buffer: Vec<u8>,
+    unwritten: Range<usize>,
+    /// How much more is to be read before the stream counts as ended.
+    remaining: Option<usize>,
+    patience: Patience,
+    bulk: Bulk,
+    /// Readiness comes as edges, so this stays set until a call would block.
+    runnable: bool,
+    gathering: bool,
+    /// Why nothing more can be delivered. The relay stands still until it is told what to do.
+    broken: Option<io::Error>,
+    dropped: u64,
+    failed_its_reader: bool,
+}
+
+enum Progress {
+    Moved,
+    /// It has moved a batch, and the next is the larger for a pause.
+    Gathering,
+    Waiting,
+}
+
+impl Relay {
+    pub fn new(
+        mut source: Endpoint,
+        mut sink: Endpoint,
+        registry: &Registry,
+        [source_token, sink_token]: [Token; 2],
+    ) -> io::Result<Relay> {
+        source.wake_on(registry, source_token, Wake::Readable)?;
+        sink.wake_on(registry, sink_token, Wake::HangUp)?;
+        Ok(Relay {
+            bulk: Bulk::new(source.kind() == Kind::Pipe && sink.kind().can_hang_up()),
+            source: Some(source),
+            sink: Some(sink),
+            sink_token,
+            buffer: Vec::new(),
+            unwritten: 0..0,
+            remaining: None,
+            patience: Patience::Endless,
+            runnable: false,
+            gathering: false,
+            broken: None,
+            dropped: 0,
+            failed_its_reader: false,
+        })
+    }
+
+    /// One of its ends has had an event.
+    pub fn wake(&mut self) {
+        self.runnable = true;
+    }
+
+    pub fn note_closed_reader(&mut self) {
+        if self.sink.is_some() {
+            self.broken.get_or_insert_with(closed_pipe);
+        }
+    }
+
+    pub fn is_runnable(&self) -> bool {
+        self.runnable
+    }
+
+    /// Whether its next turn is best taken after [`GATHER`].
+    pub fn is_gathering(&self) -> bool {
+        self.runnable && self.gathering
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.source.is_none()
+    }
+
+    pub fn source_has_hung_up(&self) -> bool {
+        self.source.as_ref().is_none_or(|source| fd::has_hung_up(source.as_fd()))
+    }
+
+    /// `BrokenPipe` where the reader has gone; anything else is a failure.
+    pub fn breakage(&self) -> Option<&io::Error> {
+        self.broken.as_ref()
+    }
+
+    /// How much was read, or left unread, and will never be delivered.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    /// Whether any of that was for a reader that was still there.
+    pub fn has_failed_its_reader(&self) -> bool {
+        self.failed_its_reader
+    }
+
+    /// Whether the reader has yet to make room for what was last read.
+    pub fn is_held_up(&self) -> bool {
+        !self.runnable && !self.unwritten.is_empty()
+    }
+
+    /// What the writer has written that no tap has seen, because of a slow reader.
+    pub fn backlog(&self) -> usize {
+        let Some(source) = self.source.as_ref().filter(|_| self.is_held_up()) else { return 0 };
+        // Past the stream's end there is only what a spared process has written.
+        self.remaining.unwrap_or_else(|| fd::unread_bytes(source.as_fd()).unwrap_or(0))
+    }
+
+    /// Enlarges the reader's pipe, where that can be done, to take all that is waiting for it.
+    pub fn make_room_for_the_backlog(&mut self) {
+        if let Some(sink) = self.sink.as_ref().filter(|_| self.is_held_up()) {
+            self.runnable = bulk::add_room(sink, self.unwritten.len() + self.backlog());
+        }
+    }
+
+    /// From now on the writer is never held back: what the reader does not take is discarded.
+    pub fn stop_waiting_for_reader(&mut self) {
+        self.patience = Patience::WhileItFlows;
+        self.bulk.stop_splicing();
+        self.runnable = true;
+    }
+
+    /// Closes the sink, and goes on reading so that the writer notices nothing.
+    pub fn discard(&mut self, registry: &Registry) {
+        self.dropped += std::mem::take(&mut self.unwritten).len() as u64;
+        self.broken = None;
+        self.runnable = true;
+        self.bulk.stop_splicing();
+        if let Some(sink) = self.sink.take() {
+            self.bulk.shrink(self.source.as_ref(), Some(&sink));
+            sink.close(registry);
+        }
+    }
+
+    /// Closes both ends. The writer finds a closed pipe.
+    pub fn close(&mut self, registry: &Registry) {
+        self.discard(registry);
+        self.runnable = false;
+        if let Some(source) = self.source.take() {
+            self.dropped += self.remaining.unwrap_or_else(|| queued(&source)) as u64;
+            source.close(registry);
+        }
+        (self.buffer, self.bulk) = (Vec::new(), Bulk::new(false));
+    }
+
+    /// As `close`, for when the time for delivering is over.
+    pub fn give_up(&mut self, registry: &Registry) {
+        let (had_reader, before) = (self.sink.is_some() && self.broken.is_none(), self.dropped);
+        self.close(registry);
+        self.failed_its_reader |= had_reader && self.dropped > before;
+    }
+
+    /// Ends the stream after what has been written to it so far. Waiting for its real end would
+    /// wait for every process that still holds it.
+    pub fn end_after_queued(&mut self) {
+        if let (Some(source), None) = (&self.source, self.remaining) {
+            self.remaining = Some(queued(source));
+            self.runnable = true;
+        }
+    }
+
+    /// Whether [`rest`](Relay::rest) has anything to give back.
+    pub fn is_loaded(&self) -> bool {
+        self.bulk.is_loaded()
+    }
+
+    /// Gives back memory and pipe pages if the load has passed.
+    pub fn rest(&mut self) {
+        if self.bulk.rest(self.source.as_ref(), self.sink.as_ref()) && self.unwritten.is_empty() {
+            self.buffer = Vec::new();
+        }
+    }
+
+    pub fn pump(&mut self, registry: &Registry, mut tap: Tap) {
+        for _ in 0..STEPS_A_TURN {
+            if !self.runnable {
+                return;
+            }
+            let progress = match (&self.broken, self.unwritten.is_empty()) {
+                (Some(_), _) => Ok(Progress::Waiting),
+                (None, false) => self.write(registry, self.keeps_lines_whole(&tap)),
+                (None, true) => self.read(registry, &mut tap),
+            };
+            self.gathering = matches!(progress, Ok(Progress::Gathering));
+            self.runnable = self.gathering || matches!(progress, Ok(Progress::Moved));
+            match progress {
+                Ok(Progress::Gathering) => return,
+                Ok(Progress::Moved | Progress::Waiting) => {}
+                Err(error) => self.broken = Some(error),
+            }
+        }
+    }
+
+    /// It takes a write for each page, so only where bulk data is spliced and does not pay that.
+    fn keeps_lines_whole(&self, tap: &Tap) -> bool {
+        let to_pipe = self.sink.as_ref().is_some_and(|sink| sink.kind() == Kind::Pipe);
+        to_pipe && tap.is_none() && self.bulk.can_splice()
+    }
+
+    fn read(&mut self, registry: &Registry, tap: &mut Tap) -> io::Result<Progress> {
+        let whole_lines = self.keeps_lines_whole(tap);
+        let most = self.remaining.unwrap_or(usize::MAX);
+        let Some(source) = self.source.as_mut().filter(|_| most > 0) else {
+            return Ok(self.end(registry));
+        };
+        if whole_lines {
+            self.bulk.splice_a_backlog(source);
+        }
+        if let Some(sink) = self.sink.as_mut().filter(|_| self.bulk.is_splicing() && tap.is_none())
+        {
+            match self.bulk.splice(source, sink, most) {
+                Some(Ok(0)) => return Ok(self.end(registry)),
+                Some(Ok(count)) => {
+                    self.remaining = self.remaining.map(|remaining| remaining - count);
+                    let gathers = self.remaining.is_none() && self.bulk.is_worth_a_pause();
+                    return Ok(if gathers { Progress::Gathering } else { Progress::Moved });
+                }
+                // It does not say whether the source is empty or the sink is full.
+                Some(Err(_would_block)) => {
+                    sink.wake_on(registry, self.sink_token, Wake::Writable)?;
+                    return Ok(Progress::Waiting);
+                }
+                None => {}
+            }
+        }
+
+        if self.buffer.len() < self.bulk.buffer_size() {
+            self.buffer = vec![0; self.bulk.buffer_size()];
+        }
+        let room = most.min(self.bulk.buffer_size());
+        let count = match source.read(&mut self.buffer[..room]) {
+            Ok(0) => return Ok(self.end(registry)),
+            Ok(count) if count == room && whole_lines => {
+                lines::top_up(source, &mut self.buffer, count, most - count)
+            }
+            Ok(count) => count,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
+                return Ok(self.end(registry));
+            }
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            // Somebody else who holds the source has read what was counted.
+            Err(_) if self.remaining.is_some() => return Ok(self.end(registry)),
+            Err(_) => return Ok(Progress::Waiting),
+        };
+        self.remaining = self.remaining.map(|remaining| remaining - count);
+        self.bulk.note_copy(count, source, self.sink.as_ref());
+        let admitted = tap.as_mut().map_or(count, |tap| tap(&self.buffer[..count]).min(count));
+        self.unwritten = 0..if self.sink.is_some() { admitted } else { 0 };
+        self.dropped += (count - self.unwritten.len()) as u64;
+        Ok(Progress::Moved)
+    }
+
+    fn write(&mut self, registry: &Registry, whole_lines: bool) -> io::Result<Progress> {
+        let Some(sink) = &mut self.sink else { return Ok(Progress::Waiting) };
+        let is_the_rest = self.remaining.is_some() || self.patience == Patience::WhileItFlows;
+        let bytes = &self.buffer[self.unwritten.clone()];
+        match sink.write(if whole_lines { lines::next_piece(bytes) } else { bytes }) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(count) => {
+                self.unwritten.start += count;
+                // A socket says that it is writable after each message that its peer reads.
+                if self.unwritten.is_empty() && !self.bulk.is_loaded() {
+                    sink.wake_on(registry, self.sink_token, Wake::HangUp)?;
+                }
+            }
+            Err(error) if is_closed_reader(&error, sink.kind()) => return Err(closed_pipe()),
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            Err(_) if is_the_rest && self.bulk.make_room_for_the_rest(sink) => {}
+            Err(_) if self.patience == Patience::WhileItFlows => {
+                self.failed_its_reader = true;
+                self.discard(registry);
+            }
+            Err(_) => {
+                sink.wake_on(registry, self.sink_token, Wake::Writable)?;
+                return Ok(Progress::Waiting);
+            }
+        }
+        Ok(Progress::Moved)
+    }
+
+    fn end(&mut self, registry: &Registry) -> Progress {
+        self.remaining = Some(0);
+        self.close(registry);
+        Progress::Waiting
+    }
+}
+
+/// If that cannot be learned: as much as a pipe can hold, with the end at the first empty read.
+fn queued(source: &Endpoint) -> usize {
+    fd::unread_bytes(source.as_fd()).unwrap_or(LARGE_PIPE)
+}
+
+fn closed_pipe() -> io::Error {
+    io::ErrorKind::BrokenPipe.into()
+}
+
+fn is_closed_reader(error: &io::Error, kind: Kind) -> bool {
+    match error.raw_os_error() {
+        Some(libc::EPIPE | libc::ECONNRESET | libc::ENOTCONN) => true,
+        Some(libc::EIO) => kind == Kind::Terminal,
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,119 @@
+//! What macOS supplies to the portable backend.
+//!
+//! It is type-checked, and has not been run. So it only makes the calls: what can be decided
+//! without the kernel is in [`xnu`](super::xnu), which is tested on Linux too.
+
+#[path = "macos/descriptors.rs"]
+mod descriptors;
+#[path = "macos/events.rs"]
+mod events;
+#[path = "macos/processes.rs"]
+mod processes;
+
+use std::fs;
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+pub(crate) use descriptors::is_controlling_terminal;
+pub(super) use descriptors::{
+    OPEN_DESCRIPTORS, POLL_PEER_DONE, SEND_FLAGS, can_wait_on_pipe, can_wait_on_terminal, pipe,
+    reopen, room_in_pipe, socket_pair, watch_hang_up, with_descriptors_settled,
+};
+pub(crate) use events::ProcessEvents;
+pub(crate) use processes::{
+    arguments, environment, executable, inspect, is_dying, pid_scope, pids, processes, start_now,
+    started_at, user_of, working_folder,
+};
+
+use super::{process, xnu};
+
+pub(crate) const LAST_SIGNAL: i32 = 31;
+pub(super) const WAIT_FOR_ALL: libc::c_int = 0;
+
+/// It runs in a signal handler, and makes only plain system calls.
+pub(super) fn sent_by_terminal(info: &libc::siginfo_t) -> bool {
+    let own_session = process::session_of(0).ok();
+    let sender_is_in_session =
+        info.si_pid > 0 && process::session_of(info.si_pid).ok() == own_session;
+    xnu::is_from_terminal(info.si_signo, processes::is_in_foreground(), sender_is_in_session)
+}
+
+/// A socket needs a file here, with a path of under 104 bytes, which a state folder's need not be.
+/// As with an abstract name, anybody can take a free one, so each side checks the other's user.
+fn socket_path(name: &str) -> String {
+    format!("/tmp/orphanless-{name}.socket")
+}
+
+pub(crate) fn listen(state: &Path, name: &str) -> io::Result<UnixListener> {
+    // A guard that takes over finds the file of its supervisor.
+    stop_listening(state, name);
+    UnixListener::bind(socket_path(name))
+}
+
+/// Never blocks: a full backlog refuses the connection.
+pub(crate) fn connect(_state: &Path, name: &str) -> io::Result<UnixStream> {
+    let stream = descriptors::with_descriptors_settled(|| UnixStream::connect(socket_path(name)))?;
+    stream.set_nonblocking(true)?;
+    Ok(stream)
+}
+
+/// The names that anybody listens on, or has left behind.
+pub(crate) fn listening() -> Vec<String> {
+    let name = |entry: fs::DirEntry| {
+        Some(
+            entry
+                .file_name()
+                .to_str()?
+                .strip_prefix("orphanless-")?
+                .strip_suffix(".socket")?
+                .to_owned(),
+        )
+    };
+    fs::read_dir("/tmp").into_iter().flatten().flatten().filter_map(name).collect()
+}
+
+pub(crate) fn stop_listening(_state: &Path, name: &str) {
+    let _may_never_have_been_made = fs::remove_file(socket_path(name));
+}
+
+pub(crate) fn peer_user(stream: &UnixStream) -> io::Result<u32> {
+    Ok(nix::unistd::getpeereid(stream)?.0.as_raw())
+}
+
+/// Only a path: there is no way to start a file that has been replaced or removed.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    executable(process::own_pid())
+}
+
+/// Whether this crate is part of the executable. If it is in a shared library, starting the
+/// executable again would run some other program's `main`.
+pub(crate) fn is_in_executable() -> bool {
+    const MH_EXECUTE: u32 = 2;
+    // SAFETY: all zeroes is a valid `Dl_info`. On success its base is the image's Mach-O header,
+    // which stays mapped, and whose fourth word is the type of the file.
+    unsafe {
+        let mut image: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(is_in_executable as *const libc::c_void, &mut image) != 0
+            && image.dli_fbase.cast::<u32>().add(3).read() == MH_EXECUTE
+    }
+}
+
+pub(crate) fn is_main_thread() -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::pthread_main_np() != 0 }
+}
+
+/// Whether this program has privileges that whoever started it did not have.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::issetugid() != 0 }
+}
+
+/// A process keeps the name of its file. `ps` shows the arguments, which say what it is.
+pub(crate) fn set_name(_: &std::ffi::CStr) {}
+
+pub(super) fn forbid_core_dump() {
+    // SAFETY: the pointer is to a valid limit.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+}

@@ -1,0 +1,244 @@
+//! The process table of Linux, read from `/proc`.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
+
+use nix::unistd::{SysconfVar, sysconf};
+
+use crate::model::identity::{Pid, PidScope};
+use crate::platform::unix::sys::table::Process;
+use crate::platform::unix::sys::{process, uninterrupted};
+
+/// `PF_EXITING` and `PF_SIGNALED`: the thread is on its way out.
+const LEAVING: u64 = 0x4 | 0x400;
+const SIGKILL_BIT: u64 = 1 << (libc::SIGKILL - 1);
+/// The inode of the one that the system boots with.
+const FIRST_TIME_NAMESPACE: u64 = 0xefff_fffa;
+
+/// A `/proc` of another pid namespace, as `unshare --pid` leaves it, has other processes under
+/// our pids. Believing it would aim signals at strangers.
+fn check_it_is_ours() -> io::Result<()> {
+    static CHECKED: AtomicBool = AtomicBool::new(false);
+    if !CHECKED.load(Ordering::Relaxed) {
+        let own = uninterrupted(|| fs::read_link("/proc/self")).map_err(io::Error::other)?;
+        if own.to_str().and_then(|pid| pid.parse().ok()) != Some(process::own_pid()) {
+            return Err(io::Error::other("/proc belongs to another pid namespace"));
+        }
+        CHECKED.store(true, Ordering::Relaxed);
+    }
+    Ok(())
+}
+
+/// `fs::read` would first ask for a size that these files do not have.
+fn read(path: &str) -> io::Result<Vec<u8>> {
+    let (mut file, mut all, mut piece) = (File::open(path)?, Vec::new(), [0; 4096]);
+    loop {
+        match uninterrupted(|| file.read(&mut piece))? {
+            0 => return Ok(all),
+            count => all.extend_from_slice(&piece[..count]),
+        }
+    }
+}
+
+fn numbered_entries(folder: &str) -> io::Result<Vec<Pid>> {
+    let mut pids = Vec::new();
+    for entry in uninterrupted(|| fs::read_dir(folder))? {
+        pids.extend(entry?.file_name().to_str().and_then(|name| name.parse::<Pid>().ok()));
+    }
+    Ok(pids)
+}
+
+fn has_vanished(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH))
+}
+
+pub(crate) fn pids() -> io::Result<Vec<Pid>> {
+    check_it_is_ours()?;
+    numbered_entries("/proc")
+}
+
+/// One `stat` file.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Stat {
+    pub process: Process,
+    pub leaving: bool,
+}
+
+/// The name may hold anything, `) ` included, so the fields are counted from its last bracket.
+pub(crate) fn parse_stat(line: &[u8], page_size: u64) -> Option<Stat> {
+    let open = line.iter().position(|&byte| byte == b'(')?;
+    let close = line.iter().rposition(|&byte| byte == b')')?;
+    let fields: Vec<&str> =
+        std::str::from_utf8(&line[close + 1..]).ok()?.split_ascii_whitespace().collect();
+    // Numbered as in proc_pid_stat(5).
+    let field = |number: usize| fields.get(number - 3).copied();
+    let number = |number: usize| field(number)?.parse::<u64>().ok();
+    let (state, threads) = (field(3)?, field(20)?.parse().ok()?);
+    let process = Process {
+        pid: std::str::from_utf8(&line[..open]).ok()?.trim().parse().ok()?,
+        start: number(22)?,
+        parent: field(4)?.parse().ok()?,
+        session: field(6)?.parse().ok()?,
+        name: line.get(open + 1..close)?.to_vec(),
+        threads,
+        exited: matches!(state, "Z" | "X") && threads <= 1,
+        stopped: matches!(state, "T" | "t"),
+        resident_bytes: number(24).unwrap_or(0).saturating_mul(page_size),
+    };
+    Some(Stat { process, leaving: number(9)? & LEAVING != 0 || number(31)? & SIGKILL_BIT != 0 })
+}
+
+fn stat(path: &str) -> io::Result<Stat> {
+    check_it_is_ours()?;
+    // The kernel hands over the whole line in one read.
+    let (mut file, mut line) = (File::open(path)?, [0; 1536]);
+    let length = uninterrupted(|| file.read(&mut line))?;
+    let page_size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096);
+    match parse_stat(&line[..length], page_size as u64) {
+        // The thread was released in the middle of the read, and shows as a zombie with no
+        // threads. Its process may well live: another thread takes its place by an exec.
+        Some(stat) if stat.process.session == -1 => Err(io::Error::from_raw_os_error(libc::ESRCH)),
+        stat => stat.ok_or_else(|| io::ErrorKind::InvalidData.into()),
+    }
+}
+
+/// `None` only where no process has this pid.
+pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
+    for _ in 0..2 {
+        match stat(&format!("/proc/{pid}/stat")) {
+            Ok(stat) => return Ok(Some(stat.process)),
+            Err(error) if !has_vanished(&error) => return Err(error),
+            Err(_) if !process::pid_is_taken(pid) => return Ok(None),
+            Err(_) => {}
+        }
+    }
+    // It exists, and the mount option `hidepid` keeps it from us.
+    Err(io::Error::from_raw_os_error(libc::EACCES))
+}
+
+/// A process closes its descriptors only after each of its threads has been marked as leaving.
+pub(crate) fn is_dying(pid: Pid) -> io::Result<bool> {
+    let main = || stat(&format!("/proc/{pid}/stat"));
+    let first = main()?;
+    if !first.leaving || first.process.threads <= 1 {
+        return Ok(first.leaving);
+    }
+    // The main thread may have ended alone.
+    let tasks = || numbered_entries(&format!("/proc/{pid}/task"));
+    let listed = tasks()?;
+    for task in &listed {
+        match stat(&format!("/proc/{pid}/task/{task}/stat")) {
+            Ok(thread) if !thread.leaving => return Ok(false),
+            Err(error) if !has_vanished(&error) => return Err(error),
+            Ok(_) | Err(_) => {}
+        }
+    }
+    // A thread that has left since the listing may have started another, or become the main one.
+    Ok(tasks()?.iter().all(|task| listed.contains(task)) && main()?.leaving)
+}
+
+/// Each thread has a list of its own, and leaves it to the oldest when it ends. So the oldest is
+/// read last, and a child may be named twice.
+#[cfg_attr(orphanless_force_portable, expect(dead_code))]
+pub(crate) fn children(pid: Pid, threads: u32) -> io::Result<Vec<Pid>> {
+    check_it_is_ours()?;
+    let tasks = match threads {
+        1 => vec![pid],
+        _ => numbered_entries(&format!("/proc/{pid}/task"))?,
+    };
+    let mut children = Vec::new();
+    for task in tasks.into_iter().rev() {
+        match read(&format!("/proc/{pid}/task/{task}/children")) {
+            Ok(list) => children.extend(parse_pids(&list)),
+            Err(error) if task != pid && has_vanished(&error) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(children)
+}
+
+pub(crate) fn parse_pids(list: &[u8]) -> impl Iterator<Item = Pid> {
+    let words = list.split(u8::is_ascii_whitespace);
+    words.filter_map(|word| std::str::from_utf8(word).ok()?.parse().ok()).filter(|&pid| pid > 0)
+}
+
+pub(crate) fn pid_scope() -> PidScope {
+    let boot = read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = |kind| fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |ns| ns.ino());
+    // The kernel shifts every start time by the offset of the reader's time namespace.
+    let time = Some(namespace("time")).filter(|&time| time != FIRST_TIME_NAMESPACE).unwrap_or(0);
+    PidScope {
+        boot: String::from_utf8_lossy(&boot).trim().to_owned(),
+        pid_namespace: namespace("pid") ^ (time << 32),
+    }
+}
+
+pub(crate) fn user_of(pid: Pid) -> io::Result<u32> {
+    Ok(fs::metadata(format!("/proc/{pid}"))?.uid())
+}
+
+/// Once the main thread has ended, only the folders of the others still show the process's memory.
+fn strings(pid: Pid, file: &str) -> io::Result<Vec<Vec<u8>>> {
+    let mut all = read(&format!("/proc/{pid}/{file}"));
+    if !all.as_ref().is_ok_and(|all| !all.is_empty()) {
+        let tasks = numbered_entries(&format!("/proc/{pid}/task")).unwrap_or_default();
+        if let Some(task) = tasks.into_iter().find(|&task| task != pid) {
+            all = read(&format!("/proc/{pid}/task/{task}/{file}"));
+        }
+    }
+    let all = all?;
+    let strings = all.split_inclusive(|&byte| byte == 0);
+    Ok(strings.map(|string| string.strip_suffix(&[0]).unwrap_or(string).to_vec()).collect())
+}
+
+pub(crate) fn arguments(pid: Pid) -> io::Result<Vec<Vec<u8>>> {
+    strings(pid, "cmdline")
+}
+
+/// As it was at the exec, unless the process has written over it.
+pub(crate) fn environment(pid: Pid) -> io::Result<Vec<Vec<u8>>> {
+    strings(pid, "environ")
+}
+
+/// The path, and whether it has been deleted.
+fn link(pid: Pid, name: &str) -> io::Result<(PathBuf, bool)> {
+    let link = format!("/proc/{pid}/{name}");
+    let path = fs::read_link(&link)?;
+    Ok(match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(former) if !path.exists() => (former.into(), true),
+        _ => (path, false),
+    })
+}
+
+pub(crate) fn executable(pid: Pid) -> io::Result<PathBuf> {
+    Ok(link(pid, "exe")?.0)
+}
+
+/// The folder, and whether it has been deleted.
+pub(crate) fn working_folder(pid: Pid) -> io::Result<(PathBuf, bool)> {
+    link(pid, "cwd")
+}
+
+fn ticks_a_second() -> u64 {
+    sysconf(SysconfVar::CLK_TCK).ok().flatten().unwrap_or(100).max(1) as u64
+}
+
+/// The `start` that a process would have if it started now.
+pub(crate) fn start_now() -> u64 {
+    let up = nix::time::ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
+    up.as_millis() as u64 * ticks_a_second() / 1000
+}
+
+/// The time of day of a process's `start`.
+pub(crate) fn started_at(start: u64) -> Option<SystemTime> {
+    let age = start_now().saturating_sub(start) * 1000 / ticks_a_second();
+    SystemTime::now().checked_sub(Duration::from_millis(age))
+}
+
+#[cfg(any(test, fuzzing))]
+#[path = "procfs/tests.rs"]
+pub(crate) mod tests;

@@ -1,0 +1,111 @@
+//! The sessions that hold nothing but the tree.
+//!
+//! A process can only inherit a session or start its own, so all that are in one descend from its
+//! leader. But once a session is empty its number is free, and a stranger may start one with it.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use crate::model::identity::{Identity, Pid};
+use crate::platform::unix::sys::table::{self, Process};
+
+/// For this long the supervisor's session is believed without a known process in it. To deceive,
+/// it would have to empty, and a stranger get its number, fork and exit, all within that time.
+const TRUST: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Sessions {
+    supervisor: Identity,
+    /// When the supervisor's session was last known to be the tree's.
+    vouched_at: Option<Instant>,
+    numbers: HashSet<Pid>,
+}
+
+impl Sessions {
+    pub fn new(supervisor: Identity) -> Sessions {
+        let is_running = matches!(table::find(supervisor), Ok(Some(_)));
+        let numbers = HashSet::from([supervisor.pid]);
+        Sessions { supervisor, vouched_at: is_running.then(Instant::now), numbers }
+    }
+
+    pub fn vouch_for_supervisors(&mut self) {
+        self.vouched_at = Some(Instant::now());
+    }
+
+    pub fn note_member(&mut self, member: &Process) {
+        if member.session == member.pid && !member.exited {
+            self.numbers.insert(member.session);
+        }
+    }
+
+    pub fn hold(&self, process: &Process) -> bool {
+        self.numbers.contains(&process.session)
+    }
+
+    /// Keeps those that cannot have been empty since the last look: a known process is still there.
+    pub fn review(&mut self, table: &[Process], known: &HashSet<Identity>) {
+        let own = self.supervisor;
+        let is_known = |one: &Process| known.contains(&one.identity()) || one.identity() == own;
+        let is_trusted = self.vouched_at.is_some_and(|at| at.elapsed() < TRUST)
+            && table.iter().all(|one| one.pid != own.pid || one.identity() == own);
+        let witnesses =
+            table.iter().filter(|one| is_known(one) || (is_trusted && one.session == own.pid));
+        let mut proven: HashSet<Pid> = witnesses.map(|witness| witness.session).collect();
+        // At a terminal, the supervisor starts its session only with the provider.
+        if table.iter().any(|one| one.identity() == own) {
+            proven.insert(own.pid);
+        }
+        self.numbers.retain(|number| proven.contains(number));
+        self.vouched_at = self.numbers.contains(&own.pid).then(Instant::now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No process has this pid.
+    const SUPERVISOR: Identity = Identity { pid: i32::MAX, start: 10 };
+
+    fn row(pid: Pid, start: u64, session: Pid) -> Process {
+        Process { pid, start, session, ..Process::default() }
+    }
+
+    #[test]
+    fn a_members_session_counts_only_while_a_known_process_is_in_it() {
+        let (leader, orphan) = (row(20, 11, 20), row(22, 12, 20));
+        let (mut sessions, known) = (Sessions::new(SUPERVISOR), HashSet::from([leader.identity()]));
+        sessions.note_member(&leader);
+        sessions.review(&[leader, orphan.clone()], &known);
+        assert!(sessions.hold(&orphan));
+        sessions.review(std::slice::from_ref(&orphan), &known);
+        assert!(!sessions.hold(&orphan));
+    }
+
+    #[test]
+    fn a_dead_supervisors_session_counts_only_just_after_its_death_and_without_a_new_leader() {
+        let orphan = row(22, 12, SUPERVISOR.pid);
+        let holds = |age: Duration, others: &[Process]| {
+            let vouched_at = Instant::now().checked_sub(age);
+            let mut sessions = Sessions { vouched_at, ..Sessions::new(SUPERVISOR) };
+            sessions.review(&[std::slice::from_ref(&orphan), others].concat(), &HashSet::new());
+            sessions.hold(&orphan)
+        };
+        assert!(holds(Duration::ZERO, &[]));
+        assert!(!holds(TRUST, &[]));
+        assert!(!holds(Duration::ZERO, &[row(SUPERVISOR.pid, 11, SUPERVISOR.pid)]));
+    }
+
+    #[test]
+    fn the_session_of_a_supervisor_that_was_never_seen_counts_only_if_it_is_vouched_for() {
+        let table = [row(22, 12, SUPERVISOR.pid)];
+        let holds = |mut sessions: Sessions| {
+            sessions.review(&table, &HashSet::new());
+            sessions.hold(&table[0])
+        };
+        assert!(!holds(Sessions::new(SUPERVISOR)));
+        let (began, mut vouched) = (Instant::now(), Sessions::new(SUPERVISOR));
+        vouched.vouch_for_supervisors();
+        assert!(holds(vouched) || began.elapsed() >= TRUST);
+    }
+}

@@ -1,0 +1,93 @@
+//! Which processes of a tree are left running.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+
+use crate::model::identity::{Identity, Pid};
+use crate::platform::unix::sys::os;
+use crate::platform::unix::sys::table::Process;
+use crate::protocol::run_id::name_mark;
+
+/// The kernel keeps at least this much of a process's name.
+const NAME_KEPT: usize = 15;
+/// Programs whose first argument is a script. After `#!/usr/bin/env node` nothing else has its name.
+const INTERPRETERS: [&str; 10] =
+    ["sh", "bash", "dash", "zsh", "node", "bun", "python", "ruby", "perl", "php"];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Exemptions {
+    /// The spared names, as the run's id has them.
+    marks: Vec<u64>,
+    /// Only descendants are spared, whatever the root's own name is.
+    root: Option<Pid>,
+    /// A process that was spared once stays so, also after the parent that it was spared for.
+    settled: HashSet<Identity>,
+}
+
+impl Exemptions {
+    pub fn new(marks: &[u64], root: Option<Pid>) -> Exemptions {
+        Exemptions { marks: marks.to_vec(), root, settled: HashSet::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty() && self.settled.is_empty()
+    }
+
+    pub fn set_root(&mut self, root: Option<Pid>) {
+        self.root = root;
+    }
+
+    pub fn add(&mut self, process: Identity) {
+        self.settled.insert(process);
+    }
+
+    /// Whether its name would spare it, were it a member.
+    pub fn would_cover(&self, process: &Process) -> bool {
+        has_marked_name(process, &self.marks)
+    }
+
+    pub fn covers(&mut self, process: &Process, parent_is_spared: bool) -> bool {
+        let spared = parent_is_spared
+            || self.settled.contains(&process.identity())
+            || (self.root != Some(process.pid) && has_marked_name(process, &self.marks));
+        if spared {
+            self.add(process.identity());
+        }
+        spared
+    }
+}
+
+/// Whether its process name, its executable or its first argument has one of these base names.
+pub(crate) fn has_marked_name(process: &Process, marks: &[u64]) -> bool {
+    if marks.is_empty() {
+        return false;
+    }
+    let is_marked = |path: &[u8]| marks.contains(&name_mark(base_name(path)));
+    let by_arguments = || {
+        let arguments = os::arguments(process.pid).unwrap_or_default();
+        // A script's process name is its file name cut short; its interpreter has all of it.
+        let is_whole_name = |argument: &[u8]| {
+            process.name.len() >= NAME_KEPT && base_name(argument).starts_with(&process.name)
+        };
+        let last_name = usize::from(arguments.first().is_some_and(|first| is_interpreter(first)));
+        arguments.iter().enumerate().take(3).any(|(index, argument)| {
+            (index <= last_name || is_whole_name(argument)) && is_marked(argument)
+        })
+    };
+    is_marked(&process.name)
+        || os::executable(process.pid).is_ok_and(|path| is_marked(path.as_os_str().as_bytes()))
+        || by_arguments()
+}
+
+/// With or without a version, as in `python3.13`.
+fn is_interpreter(path: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(base_name(path));
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests;
