@@ -34,7 +34,7 @@ pub(super) fn spawn(
 ) -> Result<Child, Error> {
     let path = supervisor.map_or_else(init::own_supervisor, search_path)?;
     plan.keep_tail =
-        plan.stdio == StdioMode::Relay && (streams[2].is_piped() || streams[2].is_null());
+        plan.stdio != StdioMode::Direct && (streams[2].is_piped() || streams[2].is_null());
     let (socket, theirs) = fd::socket_pair().map_err(Error::while_trying("make a socket"))?;
 
     // Each of ours goes to a number that this process holds open, closed on exec. So it cannot

@@ -49,6 +49,9 @@ pub enum StdioMode {
     Relay,
     /// Hand every stream over. That costs nothing, but nothing can look at the bytes.
     Direct,
+    /// Relay, and pass bulk data on without copying it. That is faster, but a provider that writes
+    /// with `sendfile` or `vmsplice` and then reuses its buffer can have the wrong bytes delivered.
+    Splice,
 }
 
 /// All that the ladder needs to know.

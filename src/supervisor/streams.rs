@@ -58,10 +58,11 @@ impl Streams {
             |number, kind| Ok::<_, io::Error>(Endpoint::shared(fd::duplicate(number)?, kind));
         if plan.policy.lifetime == Lifetime::Session {
             let kind = fd::target(fd::standard(STDIN))?.kind;
-            if kind.can_hang_up() && plan.stdio == StdioMode::Relay {
+            if kind.can_hang_up() && plan.stdio != StdioMode::Direct {
                 let (read, write) = fd::pipe()?;
                 let (source, sink) = (shared(STDIN, kind)?, Endpoint::own_pipe(write)?);
-                streams.input = Some(Relay::new(source, sink, registry, token::of_stream(0))?);
+                streams.input =
+                    Some(Relay::new(source, sink, plan.stdio, registry, token::of_stream(0))?);
                 provider.ends[0] = Some(read);
             } else if let Some(kind) = fd::kind_to_watch(fd::standard(STDIN))? {
                 let watched = streams.watched_input.insert(shared(STDIN, kind)?);
@@ -90,7 +91,7 @@ impl Streams {
             let (read, write) = fd::pipe()?;
             let (source, sink) = (Endpoint::own_pipe(read)?, shared(number as RawFd, target.kind)?);
             streams.outputs[output] =
-                Some(Relay::new(source, sink, registry, token::of_stream(number))?);
+                Some(Relay::new(source, sink, plan.stdio, registry, token::of_stream(number))?);
             provider.ends[number] = Some(write);
         }
         Ok((streams, provider))

@@ -67,6 +67,7 @@ impl Relay {
     pub fn new(
         mut source: Endpoint,
         mut sink: Endpoint,
+        _: crate::model::policy::StdioMode,
         registry: &Registry,
         [source_token, sink_token]: [Token; 2],
     ) -> io::Result<Relay> {

@@ -97,7 +97,8 @@ impl Rig {
         }
         let (poll, from, to) = (Poll::new().unwrap(), source.endpoint(from), sink.endpoint(to));
         Rig {
-            relay: Relay::new(from, to, poll.registry(), [SOURCE, SINK]).unwrap(),
+            relay: Relay::new(from, to, crate::StdioMode::Splice, poll.registry(), [SOURCE, SINK])
+                .unwrap(),
             poll,
             rng,
             sent: 0,
