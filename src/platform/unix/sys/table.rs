@@ -12,6 +12,9 @@ pub(crate) struct Process {
     pub start: u64,
     pub parent: Pid,
     pub session: Pid,
+    pub group: Pid,
+    /// The foreground group of its controlling terminal.
+    pub terminal_group: Option<Pid>,
     /// As the kernel has it: cut short, and any bytes at all.
     pub name: Vec<u8>,
     pub threads: u32,
@@ -20,11 +23,35 @@ pub(crate) struct Process {
     pub exited: bool,
     pub stopped: bool,
     pub resident_bytes: u64,
+    pub ignored: SignalMask,
+    pub handled: SignalMask,
+}
+
+/// A set of the signals 1 to 31, each in the bit below its number. The table has no others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SignalMask(pub u32);
+
+impl SignalMask {
+    fn contains(self, signal: i32) -> bool {
+        (1..=31).contains(&signal) && self.0 & (1 << (signal - 1)) != 0
+    }
 }
 
 impl Process {
     pub fn identity(&self) -> Identity {
         Identity { pid: self.pid, start: self.start }
+    }
+
+    /// False for a real-time signal, of which the table says nothing.
+    #[allow(dead_code)]
+    pub fn ignores(&self, signal: i32) -> bool {
+        self.ignored.contains(signal)
+    }
+
+    /// Whether it has a handler for `signal`. False for a real-time signal.
+    #[allow(dead_code)]
+    pub fn handles(&self, signal: i32) -> bool {
+        self.handled.contains(signal)
     }
 
     pub fn display_name(&self) -> String {

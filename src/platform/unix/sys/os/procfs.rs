@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use nix::unistd::{SysconfVar, sysconf};
 
 use crate::model::identity::{Pid, PidScope};
-use crate::platform::unix::sys::table::Process;
+use crate::platform::unix::sys::table::{Process, SignalMask};
 use crate::platform::unix::sys::{process, uninterrupted};
 
 /// `PF_EXITING` and `PF_SIGNALED`: the thread is on its way out.
@@ -83,11 +83,15 @@ pub(crate) fn parse_stat(line: &[u8], page_size: u64) -> Option<Stat> {
         start: number(22)?,
         parent: field(4)?.parse().ok()?,
         session: field(6)?.parse().ok()?,
+        group: field(5)?.parse().ok()?,
+        terminal_group: Some(field(8)?.parse().ok()?).filter(|&group| group > 0),
         name: line.get(open + 1..close)?.to_vec(),
         threads,
         exited: matches!(state, "Z" | "X") && threads <= 1,
         stopped: matches!(state, "T" | "t"),
         resident_bytes: number(24).unwrap_or(0).saturating_mul(page_size),
+        ignored: SignalMask(number(33)? as u32),
+        handled: SignalMask(number(34)? as u32),
     };
     Some(Stat { process, leaving: number(9)? & LEAVING != 0 || number(31)? & SIGKILL_BIT != 0 })
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 
-use super::table::Process;
+use super::table::{Process, SignalMask};
 use crate::model::identity::Pid;
 
 /// Of a `struct kinfo_proc` of `<sys/sysctl.h>`, which the `libc` crate lacks.
@@ -18,6 +18,8 @@ mod at {
     pub const P_FLAG: usize = 32;
     pub const P_STAT: usize = 36;
     pub const P_PID: usize = 40;
+    pub const P_SIGIGNORE: usize = 232;
+    pub const P_SIGCATCH: usize = 236;
     pub const P_COMM: usize = 243;
     pub const CR_UID: usize = 420;
     pub const E_PPID: usize = 560;
@@ -44,6 +46,10 @@ pub(super) struct Entry {
     pub is_in_foreground: bool,
     start: u64,
     parent: Pid,
+    group: Pid,
+    terminal_group: Option<Pid>,
+    ignored: SignalMask,
+    handled: SignalMask,
     state: u8,
     name: [u8; 16],
 }
@@ -64,6 +70,10 @@ impl Entry {
             is_in_foreground: flags & P_CONTROLT != 0 && int(at::E_PGID) == int(at::E_TPGID),
             start: seconds.wrapping_mul(1_000_000).wrapping_add(int(at::START_MICROSECONDS) as u64),
             parent: int(at::E_PPID),
+            group: int(at::E_PGID),
+            terminal_group: Some(int(at::E_TPGID)).filter(|&id| flags & P_CONTROLT != 0 && id > 0),
+            ignored: SignalMask(int(at::P_SIGIGNORE) as u32),
+            handled: SignalMask(int(at::P_SIGCATCH) as u32),
             state,
             name: field(bytes, at::P_COMM),
         }
@@ -83,11 +93,15 @@ impl Entry {
             parent: self.parent,
             // Alone in a session, it is neither taken into a tree nor cleared of suspicion.
             session: session.unwrap_or(self.pid),
+            group: self.group,
+            terminal_group: self.terminal_group,
             name: before_nul(&self.name).to_vec(),
             threads: 1,
             exited: self.state == SZOMB,
             stopped: self.state == SSTOP,
             resident_bytes: 0,
+            ignored: self.ignored,
+            handled: self.handled,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Stat, parse_pids, parse_stat};
 use crate::mutate::Trial;
-use crate::platform::unix::sys::table::Process;
+use crate::platform::unix::sys::table::{Process, SignalMask};
 
 /// Each field holds its own number, but for those in `changes`.
 fn line(name: &[u8], changes: &[(usize, &str)]) -> Vec<u8> {
@@ -25,6 +25,10 @@ fn named(name: &[u8]) -> Stat {
         start,
         name,
         resident_bytes,
+        group: 5,
+        terminal_group: Some(8),
+        ignored: SignalMask(33),
+        handled: SignalMask(34),
         ..Process::default()
     };
     Stat { process, leaving: false }
@@ -67,8 +71,18 @@ fn a_thread_is_leaving_once_it_exits_or_has_sigkill_pending() {
 }
 
 #[test]
+fn the_masks_say_which_signals_are_ignored_and_handled() {
+    let all = u64::MAX.to_string();
+    let line = line(b"x", &[(8, "-1"), (33, "16385"), (34, &all)]);
+    let process = parse_stat(&line, 1).unwrap().process;
+    assert!((-1..=65).filter(|&signal| process.ignores(signal)).eq([1, 15]));
+    assert!((-1..=65).filter(|&signal| process.handles(signal)).eq(1..=31));
+    assert_eq!(process.terminal_group, None);
+}
+
+#[test]
 fn a_line_that_lacks_a_field_is_refused() {
-    let whole = line(b"x", &[(31, "@")]);
+    let whole = line(b"x", &[(34, "@")]);
     let needed = whole.iter().position(|&byte| byte == b'@').unwrap();
     (0..=needed).for_each(|end| assert_eq!(parse_stat(&whole[..end], 1), None, "{end}"));
     assert_eq!(parse_stat(b") 1 (", 1), None);

@@ -22,7 +22,9 @@ struct ExternProc {
     tracep: u64,
     siglist: i32,
     textvp: u64,
-    holdcnt_to_sigcatch: [u32; 4],
+    holdcnt_and_sigmask: [u32; 2],
+    sigignore: u32,
+    sigcatch: u32,
     priority_to_nice: [u8; 3],
     comm: [u8; 17],
     pgrp_and_addr: [u64; 2],
@@ -66,6 +68,8 @@ fn entry(pid: Pid, state: u8, flags: i32, foreground_group: Pid) -> [u8; ENTRY_S
     put(offset_of!(KinfoProc, proc.flag), &flags.to_ne_bytes());
     put(offset_of!(KinfoProc, proc.stat), &[state]);
     put(offset_of!(KinfoProc, proc.pid), &pid.to_ne_bytes());
+    put(offset_of!(KinfoProc, proc.sigignore), &1u32.to_ne_bytes());
+    put(offset_of!(KinfoProc, proc.sigcatch), &2u32.to_ne_bytes());
     put(offset_of!(KinfoProc, proc.comm), b"node\0");
     put(offset_of!(KinfoProc, ucred.1), &501u32.to_ne_bytes());
     put(offset_of!(KinfoProc, ppid), &7i32.to_ne_bytes());
@@ -86,6 +90,9 @@ fn an_entry_is_read_from_the_places_of_the_c_structure() {
     assert_eq!((process.pid, process.parent, process.session), (9, 7, 5));
     assert_eq!((process.start, &process.name[..]), (1_700_000_000_000_042, &b"node"[..]));
     assert_eq!((process.stopped, process.exited), (true, false));
+    assert_eq!((process.group, process.terminal_group), (8, Some(8)));
+    assert!(process.ignores(libc::SIGHUP) && !process.ignores(SIGINT));
+    assert!(process.handles(SIGINT) && !process.handles(libc::SIGHUP));
 
     assert!(!Entry::parse(&entry(9, SRUN, P_CONTROLT, 3)).is_in_foreground);
     assert!(!Entry::parse(&entry(9, SRUN, 0, 8)).is_in_foreground);
