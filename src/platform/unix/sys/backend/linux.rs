@@ -155,16 +155,18 @@ impl Backstop {
     pub(super) fn arm(&self, root: Pid, whole_group: bool) {
         const F_SETSIG: libc::c_int = 10;
         for end in [&self.read, &self.write] {
-            let _armed = set(end, libc::F_SETOWN, if whole_group { -root } else { root })
-                && set(end, F_SETSIG, libc::SIGKILL)
-                && set(end, libc::F_SETFL, libc::O_ASYNC | libc::O_NONBLOCK);
+            // The owner comes last. Older gVisor signals whoever owns a writable pipe at the
+            // moment that `O_ASYNC` is set.
+            let _armed = set(end, F_SETSIG, libc::SIGKILL)
+                && set(end, libc::F_SETFL, libc::O_ASYNC | libc::O_NONBLOCK)
+                && set(end, libc::F_SETOWN, if whole_group { -root } else { root });
         }
     }
 
     pub fn disarm(&self) {
         for end in [&self.read, &self.write] {
-            let _disarmed =
-                set(end, libc::F_SETFL, libc::O_NONBLOCK) || set(end, libc::F_SETOWN, 0);
+            // Either is enough, and the second leaves no owner for a later `arm` to signal.
+            let _disarmed = set(end, libc::F_SETFL, libc::O_NONBLOCK) | set(end, libc::F_SETOWN, 0);
         }
     }
 

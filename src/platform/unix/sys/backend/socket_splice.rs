@@ -44,9 +44,13 @@ impl SocketSplicer {
             SigAction::new(SigHandler::Handler(interrupt), SaFlags::empty(), SigSet::empty());
         // SAFETY: the handler does nothing.
         unsafe { signal::sigaction(ALARM, &action) }?;
-        let thread_id = nix::unistd::gettid().as_raw();
-        let to_this_thread =
-            SigEvent::new(SigevNotify::SigevThreadId { signal: ALARM, thread_id, si_value: 0 });
+        // With musl, neither nix nor an older libc crate has a name for this kind of event.
+        const SIGEV_THREAD_ID: libc::c_int = 4;
+        let mut event =
+            SigEvent::new(SigevNotify::SigevSignal { signal: ALARM, si_value: 0 }).sigevent();
+        event.sigev_notify = SIGEV_THREAD_ID;
+        event.sigev_notify_thread_id = nix::unistd::gettid().as_raw();
+        let to_this_thread = SigEvent::from(&event);
         Ok(SocketSplicer { alarm: Timer::new(ClockId::CLOCK_MONOTONIC, to_this_thread)? })
     }
 
