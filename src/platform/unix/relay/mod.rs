@@ -52,6 +52,8 @@ pub(crate) struct Relay {
     gathering: bool,
     /// Why nothing more can be delivered. The relay stands still until it is told what to do.
     broken: Option<io::Error>,
+    moved: u64,
+    mid_line: bool,
     dropped: u64,
     failed_its_reader: bool,
 }
@@ -85,6 +87,8 @@ impl Relay {
             runnable: false,
             gathering: false,
             broken: None,
+            moved: 0,
+            mid_line: false,
             dropped: 0,
             failed_its_reader: false,
         })
@@ -121,6 +125,18 @@ impl Relay {
     /// `BrokenPipe` where the reader has gone; anything else is a failure.
     pub fn breakage(&self) -> Option<&io::Error> {
         self.broken.as_ref()
+    }
+
+    /// How much has been read so far, whether it was delivered or not.
+    #[allow(dead_code)]
+    pub fn moved(&self) -> u64 {
+        self.moved
+    }
+
+    /// Whether the last byte that was delivered was no newline, or was spliced and so not seen.
+    #[allow(dead_code)]
+    pub fn is_mid_line(&self) -> bool {
+        self.mid_line
     }
 
     /// How much was read, or left unread, and will never be delivered.
@@ -250,6 +266,8 @@ impl Relay {
             match self.bulk.splice(source, sink, most) {
                 Some(Ok(0)) => return Ok(self.end(registry)),
                 Some(Ok(count)) => {
+                    self.moved += count as u64;
+                    self.mid_line = true;
                     self.remaining = self.remaining.map(|remaining| remaining - count);
                     let gathers = self.remaining.is_none() && self.bulk.is_worth_a_pause();
                     return Ok(if gathers { Progress::Gathering } else { Progress::Moved });
@@ -282,6 +300,7 @@ impl Relay {
             Err(_) => return Ok(Progress::Waiting),
         };
         self.remaining = self.remaining.map(|remaining| remaining - count);
+        self.moved += count as u64;
         self.bulk.note_copy(count, source, self.sink.as_ref());
         let admitted = tap.as_mut().map_or(count, |tap| tap(&self.buffer[..count]).min(count));
         self.unwritten = 0..if self.sink.is_some() { admitted } else { 0 };
@@ -296,6 +315,7 @@ impl Relay {
         match sink.write(if whole_lines { lines::next_piece(bytes) } else { bytes }) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
             Ok(count) => {
+                self.mid_line = bytes.get(count - 1) != Some(&b'\n');
                 self.unwritten.start += count;
                 // A socket says that it is writable after each message that its peer reads.
                 if self.unwritten.is_empty() && !self.bulk.is_loaded() {
