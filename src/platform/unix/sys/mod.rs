@@ -29,6 +29,7 @@
 //! | `pids`, `processes`, `inspect`, `pid_scope`, `start_now` | the process table, and where its pids have their meaning |
 //! | `is_dying` | whether a process has begun to exit |
 //! | `user_of`, `arguments`, `environment`, `executable`, `working_folder`, `started_at` | details of one process |
+//! | `ListenerSearch` | the TCP addresses on which a process listens |
 //! | `ProcessEvents` | a descriptor that is readable when a watched process may have forked or exited |
 //! | `pipe`, `socket_pair`, `reopen`, `with_descriptors_settled`, `OPEN_DESCRIPTORS` | making descriptors |
 //! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_pipe`, `can_wait_on_terminal`, `room_in_pipe` | using them without blocking |

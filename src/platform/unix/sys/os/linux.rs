@@ -1,5 +1,7 @@
 //! What Linux supplies to either backend.
 
+#[path = "linux/listeners.rs"]
+mod listeners;
 #[path = "procfs.rs"]
 pub(crate) mod procfs;
 
@@ -16,6 +18,7 @@ use mio::{Registry, Token};
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
+pub(crate) use listeners::ListenerSearch;
 pub(crate) use procfs::{
     arguments, environment, executable, inspect, is_dying, pid_scope, pids, start_now, started_at,
     user_of, working_folder,

@@ -7,6 +7,8 @@
 mod descriptors;
 #[path = "macos/events.rs"]
 mod events;
+#[path = "macos/listeners.rs"]
+mod listeners;
 #[path = "macos/processes.rs"]
 mod processes;
 
@@ -21,6 +23,7 @@ pub(super) use descriptors::{
     reopen, room_in_pipe, socket_pair, watch_hang_up, with_descriptors_settled,
 };
 pub(crate) use events::ProcessEvents;
+pub(crate) use listeners::ListenerSearch;
 pub(crate) use processes::{
     arguments, environment, executable, inspect, is_dying, pid_scope, pids, processes, start_now,
     started_at, user_of, working_folder,

@@ -185,14 +185,17 @@ pub(crate) fn user_of(pid: Pid) -> io::Result<u32> {
     Ok(fs::metadata(format!("/proc/{pid}"))?.uid())
 }
 
-/// Once the main thread has ended, only the folders of the others still show the process's memory.
+/// Once the main thread has ended, only the folders of the others still show the process's memory
+/// and files.
+fn another_thread(pid: Pid) -> Option<String> {
+    let tasks = numbered_entries(&format!("/proc/{pid}/task")).ok()?;
+    tasks.into_iter().find(|&task| task != pid).map(|task| format!("/proc/{pid}/task/{task}"))
+}
+
 fn strings(pid: Pid, file: &str) -> io::Result<Vec<Vec<u8>>> {
     let mut all = read(&format!("/proc/{pid}/{file}"));
     if !all.as_ref().is_ok_and(|all| !all.is_empty()) {
-        let tasks = numbered_entries(&format!("/proc/{pid}/task")).unwrap_or_default();
-        if let Some(task) = tasks.into_iter().find(|&task| task != pid) {
-            all = read(&format!("/proc/{pid}/task/{task}/{file}"));
-        }
+        all = another_thread(pid).map_or(all, |task| read(&format!("{task}/{file}")));
     }
     let all = all?;
     let strings = all.split_inclusive(|&byte| byte == 0);
@@ -206,6 +209,28 @@ pub(crate) fn arguments(pid: Pid) -> io::Result<Vec<Vec<u8>>> {
 /// As it was at the exec, unless the process has written over it.
 pub(crate) fn environment(pid: Pid) -> io::Result<Vec<Vec<u8>>> {
     strings(pid, "environ")
+}
+
+/// The inodes of the sockets that it has open.
+pub(super) fn socket_inodes(pid: Pid) -> io::Result<Vec<u64>> {
+    check_it_is_ours()?;
+    let listed = |folder: String| Ok::<_, io::Error>((numbered_entries(&folder)?, folder));
+    let mut open = listed(format!("/proc/{pid}/fd"));
+    if !open.as_ref().is_ok_and(|(numbers, _)| !numbers.is_empty()) {
+        open = another_thread(pid).map_or(open, |task| listed(format!("{task}/fd")));
+    }
+    let ((numbers, folder), mut inodes) = (open?, Vec::new());
+    let inode = |to: &str| to.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok();
+    for number in numbers {
+        // The link is read and not followed, which could wait for a hung file system.
+        match fs::read_link(format!("{folder}/{number}")) {
+            Ok(target) => inodes.extend(target.to_str().and_then(inode)),
+            Err(error)
+                if has_vanished(&error) || error.raw_os_error() == Some(libc::ENAMETOOLONG) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(inodes)
 }
 
 /// The path, and whether it has been deleted.

@@ -2,6 +2,7 @@
 //! on Linux too.
 
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 
 use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 
@@ -147,6 +148,28 @@ impl Strings {
         let arguments = strings.by_ref().take(count).collect();
         Some(Strings { arguments, environment: strings.filter(|text| !text.is_empty()).collect() })
     }
+}
+
+/// The address in a `struct socket_fdinfo` of `<sys/proc_info.h>`, if the socket listens for TCP.
+pub(super) fn parse_listener(info: &[u8]) -> Option<SocketAddr> {
+    const SOI_FAMILY: usize = 184;
+    const SOI_KIND: usize = 256;
+    const INSI_LPORT: usize = 268;
+    const INSI_LADDR: usize = 312;
+    const TCPSI_STATE: usize = 344;
+    const AF_INET: i32 = 2;
+    const SOCKINFO_TCP: i32 = 2;
+    const TSI_S_LISTEN: i32 = 1;
+    let int = |at: usize| Some(i32::from_ne_bytes(*info.get(at..)?.first_chunk()?));
+    if int(SOI_KIND)? != SOCKINFO_TCP || int(TCPSI_STATE)? != TSI_S_LISTEN {
+        return None;
+    }
+    let bytes: [u8; 16] = *info.get(INSI_LADDR..)?.first_chunk()?;
+    let host = match int(SOI_FAMILY)? {
+        AF_INET => IpAddr::from(*bytes.last_chunk::<4>()?),
+        _ => IpAddr::from(bytes),
+    };
+    Some(SocketAddr::new(host, u16::from_be(int(INSI_LPORT)? as u16)))
 }
 
 /// A terminal's signal looks like one from `kill`, sent by whichever process was running: for a

@@ -165,3 +165,20 @@ fn a_key_is_told_from_kill_by_the_senders_session() {
     assert!(is_from_terminal(SIGTTIN, false, true));
     assert!(!is_from_terminal(libc::SIGTERM, true, false));
 }
+
+#[test]
+fn only_a_tcp_socket_that_listens_has_an_address() {
+    let info = |family: u8, kind: u8, state: u8| {
+        let mut info = [0; 792];
+        (info[184], info[256], info[344]) = (family, kind, state);
+        info[268..270].copy_from_slice(&8080u16.to_be_bytes());
+        info[324..328].copy_from_slice(&[127, 0, 0, 1]);
+        info
+    };
+    let address = |info: &[u8]| super::parse_listener(info).map(|address| address.to_string());
+    assert_eq!(address(&info(2, 2, 1)).unwrap(), "127.0.0.1:8080");
+    assert_eq!(address(&info(30, 2, 1)).unwrap(), "[::7f00:1]:8080");
+    for other in [&info(2, 2, 4)[..], &info(2, 1, 1), &info(2, 2, 1)[..346]] {
+        assert_eq!(address(other), None);
+    }
+}
