@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::native::{NOT_FOUND, errno_name, errno_of};
 use super::plan::{Bytes, Plan};
 use super::report::{Cause, Report, shortened};
 use super::signal::Signal;
@@ -164,15 +164,6 @@ impl From<Error> for io::Error {
     }
 }
 
-/// The symbolic name of an error number, such as `ENOENT`.
-pub(crate) fn errno_name(errno: i32) -> String {
-    format!("{:?}", Errno::from_raw(errno))
-}
-
-pub(crate) fn errno_of(error: &io::Error) -> i32 {
-    error.raw_os_error().unwrap_or(libc::EIO)
-}
-
 /// Why a supervisor started no provider, in a form that can be sent to its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -198,18 +189,19 @@ pub(crate) enum StartError {
     System {
         action: String,
         errno: i32,
+        /// For a refusal that is ours and not the system's. `errno` then only gives its kind.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
 }
 
 impl StartError {
     /// For `map_err`: says what was being done.
     pub fn while_trying(action: &str) -> impl FnOnce(io::Error) -> StartError {
-        move |error| match error.raw_os_error() {
-            Some(errno) => StartError::System { action: shortened(action), errno },
-            None => StartError::System {
-                action: shortened(&format!("{action} ({error})")),
-                errno: libc::EACCES,
-            },
+        move |error| StartError::System {
+            action: shortened(action),
+            errno: errno_of(&error),
+            reason: error.raw_os_error().is_none().then(|| shortened(&error.to_string())),
         }
     }
 
@@ -227,14 +219,14 @@ impl StartError {
         let program = plan.program.to_os_string();
         let os = io::Error::from_raw_os_error;
         match self.clone() {
-            StartError::Exec { errno: libc::ENOENT } => Error::ProgramNotFound { program },
+            StartError::Exec { errno: NOT_FOUND } => Error::ProgramNotFound { program },
             StartError::Exec { errno } => Error::CannotStart { program, source: os(errno) },
             StartError::Interpreter { path } => {
-                let interpreter = path.map(|path| path.as_path().to_owned());
+                let interpreter = path.map(|path| path.to_path());
                 Error::InterpreterNotFound { program, interpreter }
             }
             StartError::Folder { errno } => {
-                let path = plan.cwd.clone().unwrap_or_default().as_path().to_owned();
+                let path = plan.cwd.clone().unwrap_or_default().to_path();
                 Error::WorkingDirectory { path, source: os(errno) }
             }
             StartError::OwnerGone => Error::OwnerGone,
@@ -250,7 +242,10 @@ impl StartError {
                     format!("{} came", Signal::from(signal)),
                 ))
             }
-            StartError::System { action, errno } => Error::System { action, source: os(errno) },
+            StartError::System { action, errno, reason } => {
+                let own = reason.map(|reason| io::Error::new(os(errno).kind(), reason));
+                Error::System { action, source: own.unwrap_or(os(errno)) }
+            }
         }
     }
 
@@ -260,7 +255,7 @@ impl StartError {
         let errno = match self {
             StartError::Exec { errno } | StartError::Folder { errno } => *errno,
             StartError::System { errno, .. } => *errno,
-            StartError::Interpreter { .. } => libc::ENOENT,
+            StartError::Interpreter { .. } => NOT_FOUND,
             _ => return error.to_string(),
         };
         let hint = if matches!(self, StartError::Folder { .. }) { "; check --cwd" } else { "" };

@@ -1,13 +1,13 @@
 //! Everything that a supervisor is told about a run.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
+use super::native;
 use super::policy::{Policy, StdioMode};
 
 /// The version of the messages between a host and its supervisor, which may be another build.
@@ -26,21 +26,21 @@ pub(crate) struct Bytes(pub Vec<u8>);
 
 impl Bytes {
     pub fn of(text: impl AsRef<OsStr>) -> Bytes {
-        Bytes(text.as_ref().as_bytes().to_vec())
+        Bytes(text.as_ref().as_encoded_bytes().to_vec())
     }
 
-    pub fn as_path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.0))
+    pub fn to_path(&self) -> PathBuf {
+        self.to_os_string().into()
     }
 
     pub fn to_os_string(&self) -> OsString {
-        OsString::from_vec(self.0.clone())
+        native::os_string(&self.0)
     }
 }
 
 impl std::fmt::Debug for Bytes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.as_path().fmt(f)
+        self.to_path().fmt(f)
     }
 }
 

@@ -1,12 +1,12 @@
 //! What was observed of a run.
 
 use std::fmt;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 
 use super::identity::{Identity, Pid};
+use super::native;
 use super::signal::Signal;
 
 /// Declares an enum whose variants have one spelling, for JSON and for people alike.
@@ -248,7 +248,7 @@ pub(crate) mod status_fields {
 
     #[derive(Serialize, Deserialize)]
     struct Fields {
-        code: Option<u8>,
+        code: Option<u32>,
         signal: Option<String>,
     }
 
@@ -256,8 +256,8 @@ pub(crate) mod status_fields {
         status: &Option<ExitStatus>,
         to: S,
     ) -> Result<S::Ok, S::Error> {
-        let code = status.and_then(|status| status.code()).map(|code| code as u8);
-        let signal = status.and_then(|status| status.signal()).map(Signal::from);
+        let code = status.and_then(native::code_of);
+        let signal = status.and_then(native::signal_of).map(Signal::from);
         Fields { code, signal: signal.map(|signal| signal.to_string()) }.serialize(to)
     }
 
@@ -266,7 +266,6 @@ pub(crate) mod status_fields {
     ) -> Result<Option<ExitStatus>, D::Error> {
         let Fields { code, signal } = Fields::deserialize(from)?;
         let signal = signal.as_deref().and_then(Signal::from_name).map(Signal::number);
-        let signal = signal.filter(|number| (1..0x7f).contains(number));
-        Ok(code.map(|code| i32::from(code) << 8).or(signal).map(ExitStatus::from_raw))
+        Ok(code.map(native::exited_with).or_else(|| native::ended_by(signal?)))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::native;
+
 /// A signal, for [`Child::signal`](crate::Child::signal).
 ///
 /// ```
@@ -13,25 +15,25 @@ pub struct Signal(i32);
 
 impl Signal {
     /// `SIGHUP`
-    pub const HUP: Signal = Signal(libc::SIGHUP);
+    pub const HUP: Signal = Signal(native::SIGHUP);
     /// `SIGINT`
-    pub const INT: Signal = Signal(libc::SIGINT);
+    pub const INT: Signal = Signal(native::SIGINT);
     /// `SIGQUIT`
-    pub const QUIT: Signal = Signal(libc::SIGQUIT);
+    pub const QUIT: Signal = Signal(native::SIGQUIT);
     /// `SIGKILL`
-    pub const KILL: Signal = Signal(libc::SIGKILL);
+    pub const KILL: Signal = Signal(native::SIGKILL);
     /// `SIGUSR1`
-    pub const USR1: Signal = Signal(libc::SIGUSR1);
+    pub const USR1: Signal = Signal(native::SIGUSR1);
     /// `SIGUSR2`
-    pub const USR2: Signal = Signal(libc::SIGUSR2);
+    pub const USR2: Signal = Signal(native::SIGUSR2);
     /// `SIGTERM`
-    pub const TERM: Signal = Signal(libc::SIGTERM);
+    pub const TERM: Signal = Signal(native::SIGTERM);
     /// `SIGCONT`
-    pub const CONT: Signal = Signal(libc::SIGCONT);
+    pub const CONT: Signal = Signal(native::SIGCONT);
     /// `SIGSTOP`
-    pub const STOP: Signal = Signal(libc::SIGSTOP);
+    pub const STOP: Signal = Signal(native::SIGSTOP);
     /// `SIGWINCH`
-    pub const WINCH: Signal = Signal(libc::SIGWINCH);
+    pub const WINCH: Signal = Signal(native::SIGWINCH);
 
     /// The signal's number on this system.
     pub const fn number(self) -> i32 {
@@ -40,10 +42,7 @@ impl Signal {
 
     /// The inverse of `to_string`.
     pub(crate) fn from_name(name: &str) -> Option<Signal> {
-        match name.parse::<nix::sys::signal::Signal>() {
-            Ok(known) => Some(Signal(known as i32)),
-            Err(_) => name.strip_prefix("SIG")?.parse().ok().map(Signal),
-        }
+        native::signal_number(name).or_else(|| name.strip_prefix("SIG")?.parse().ok()).map(Signal)
     }
 }
 
@@ -56,9 +55,9 @@ impl From<i32> for Signal {
 /// `SIGTERM`; a signal with no name of its own, such as a real-time one, is `SIG34`.
 impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match nix::sys::signal::Signal::try_from(self.0) {
-            Ok(known) => f.pad(known.as_str()),
-            Err(_) => write!(f, "SIG{}", self.0),
+        match native::signal_name(self.0) {
+            Some(name) => f.pad(name),
+            None => write!(f, "SIG{}", self.0),
         }
     }
 }

@@ -53,7 +53,9 @@ impl State {
         let found = fs::symlink_metadata(&self.path)?;
         let is_own = found.uid() == process::own_user();
         let problem = match self.is_default {
-            _ if !found.is_dir() => "it is not a folder",
+            _ if !found.is_dir() => {
+                return Err(io::Error::new(io::ErrorKind::NotADirectory, "it is not a folder"));
+            }
             true if is_own && found.mode() & 0o077 != 0 => "other users have access to it",
             // Such as `/tmp` or a container's volume. Each folder and record in it is checked too.
             false if found.uid() == 0 => return Ok(()),

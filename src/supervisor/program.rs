@@ -125,7 +125,7 @@ impl Program {
 
     /// The kernel gives the same error for a missing program and for its missing interpreter.
     fn missing_interpreter(&self) -> Option<StartError> {
-        let path_of = |text: &CString| Bytes(text.as_bytes().to_vec()).as_path().to_owned();
+        let path_of = |text: &CString| Bytes(text.as_bytes().to_vec()).to_path();
         let folder = self.cwd.as_ref().map(path_of).unwrap_or_default();
         let program =
             self.paths.iter().map(|path| folder.join(path_of(path))).find(|path| path.is_file())?;

@@ -70,11 +70,11 @@ impl Reporter {
                 let mut options = File::options();
                 options.write(true).create(true).truncate(true);
                 options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
-                let opened = match options.open(path.as_path()) {
+                let opened = match options.open(path.to_path()) {
                     // A FIFO that has no reader yet. Holding it open keeps the lines for one.
                     Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
                         self.report_lacks_reader = true;
-                        options.read(true).open(path.as_path())
+                        options.read(true).open(path.to_path())
                     }
                     opened => opened,
                 };

@@ -52,8 +52,8 @@ impl Setup {
             signal::set_ignored(SIGCHLD, false);
         }
 
-        let state = State::locate(plan.state_dir.as_ref().map(Bytes::as_path));
-        let project = state::project(plan.project.as_ref().map(Bytes::as_path));
+        let state = State::locate(plan.state_dir.as_ref().map(Bytes::to_path).as_deref());
+        let project = state::project(plan.project.as_ref().map(Bytes::to_path).as_deref());
         let id = RunId {
             guard: table::identify(process::own_pid()),
             scope: state.scope(),

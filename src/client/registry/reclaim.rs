@@ -10,8 +10,9 @@ use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde::Serialize;
 
 use super::Registry;
-use crate::model::error::{Error, errno_name, errno_of};
+use crate::model::error::Error;
 use crate::model::identity::Identity;
+use crate::model::native::{errno_name, errno_of};
 use crate::model::policy::Policy;
 use crate::model::report::Verdict;
 use crate::platform::unix::sys::os;

@@ -79,7 +79,7 @@ fn a_refusal_has_the_status_that_env_would_give() {
         (StartError::OwnerGone, 125),
         (StartError::GuardLost, 125),
         (StartError::KeyHeld { reason: String::new() }, 125),
-        (StartError::System { action: String::new(), errno: libc::ENOENT }, 125),
+        (StartError::System { action: String::new(), errno: libc::ENOENT, reason: None }, 125),
     ] {
         assert_eq!(after_refusal(&refusal).code(), Some(expected), "{refusal:?}");
     }

@@ -19,8 +19,8 @@ use std::collections::HashMap;
 
 pub(crate) use own::{RootChange, Tree};
 
-use crate::model::error::errno_name;
 use crate::model::identity::Pid;
+use crate::model::native::errno_name;
 use crate::model::report::{MOST_LISTED, Spared, Survivor};
 use crate::platform::unix::sys::table::Process;
 

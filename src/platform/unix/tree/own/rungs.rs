@@ -6,8 +6,8 @@ use std::io;
 use libc::{SIGCONT, SIGKILL, SIGTERM};
 
 use super::{Root, Tree};
-use crate::model::error::errno_of;
 use crate::model::identity::Pid;
+use crate::model::native::errno_of;
 use crate::platform::unix::sys::process;
 use crate::platform::unix::sys::table::{self, Process};
 use crate::platform::unix::tree::{TreeSnapshot, walk};

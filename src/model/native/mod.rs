@@ -1,0 +1,8 @@
+//! The plain data that each system spells in its own way: signals, exit statuses, error numbers,
+//! and text that need not be Unicode. Each file here has the same items.
+
+#[cfg(unix)]
+mod unix;
+
+#[cfg(unix)]
+pub(crate) use unix::*;
