@@ -2,20 +2,22 @@
 
 use std::ffi::OsString;
 
-use clap::error::{ContextKind, ContextValue};
-use clap::{Arg, ArgGroup, Command, ValueHint, value_parser};
+use clap::{Arg, Args, Command, Subcommand as _, ValueHint};
+use clap_complete::Shell;
 
-use crate::options::{self, bytes, duration, flag, folder, option};
+use crate::doctor::Doctor;
+use crate::options::Options;
+use crate::reclaim::Reclaim;
+use crate::registry::{Discover, List, Sweep};
+use crate::stop::Stop;
 
 pub const NAME: &str = "orphanless";
-const SUBCOMMANDS: [&str; 10] =
-    ["run", "list", "stop", "discover", "sweep", "reclaim", "doctor", "completions", "man", "help"];
 
-pub const USAGE: &str = "orphanless [run] [OPTIONS] -- PROGRAM [ARG]...
+const USAGE: &str = "orphanless [run] [OPTIONS] -- PROGRAM [ARG]...
        orphanless COMMAND [OPTIONS]";
 
 const RUN_NOTES: &str = "\
-Durations read 250ms, 1.5s, 2m, 1h, or bare seconds. Sizes read 4096, 64KiB, 1MiB, 10MB.
+Durations read 250ms, 1.5s, 2m, 1h, 1d, or bare seconds. Sizes read 4096, 64KiB, 1MiB, 10MB.
 
 Examples:
   A dev server that ends with this shell, however that ends:
@@ -39,28 +41,48 @@ Environment:
   ORPHANLESS_LOG        log to stderr at this level: warn, info or debug
   ORPHANLESS_STATE_DIR  the registry's folder [default: /tmp/orphanless-<uid>]";
 
+const COMPLETIONS_NOTES: &str = "\
+Examples:
+  eval \"$(orphanless completions bash)\"    # in ~/.bashrc
+  source <(orphanless completions zsh)     # in ~/.zshrc, after compinit
+  orphanless completions fish | source     # in config.fish";
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Run a program under supervision; the default
+    #[command(after_help = RUN_NOTES)]
+    Run(Box<Run>),
+    List(List),
+    Stop(Stop),
+    Discover(Discover),
+    Sweep(Sweep),
+    Reclaim(Reclaim),
+    Doctor(Doctor),
+    /// Print the completion script for a shell
+    #[command(after_help = COMPLETIONS_NOTES)]
+    Completions {
+        /// The shell to complete for
+        shell: Shell,
+    },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  orphanless man | man -l -")]
+    Man,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Run {
+    /// The program to run, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub program: Vec<OsString>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
 /// Whether the first argument is a subcommand. It is never taken for a program.
 pub fn names_subcommand(words: &[OsString]) -> bool {
-    words.get(1).is_some_and(|first| SUBCOMMANDS.iter().any(|name| first == name))
-}
-
-/// The subcommand that `word` may be a slip for.
-pub fn similar_subcommand(word: &str) -> Option<String> {
-    let names = Command::new(NAME).disable_help_subcommand(true);
-    let error = names
-        .subcommands(SUBCOMMANDS.map(Command::new))
-        .try_get_matches_from([NAME, word])
-        .err()?;
-    match error.get(ContextKind::SuggestedSubcommand)? {
-        ContextValue::Strings(least_similar_first) => least_similar_first.last().cloned(),
-        _ => None,
-    }
-}
-
-/// Whether `words` ends between two options, and not before an option's value.
-pub fn are_whole_options(words: &[OsString]) -> bool {
-    let with_program = words.iter().cloned().chain(["--".into(), "program".into()]);
-    top().try_get_matches_from(with_program).is_ok()
+    let first = words.get(1).and_then(|first| first.to_str());
+    first.is_some_and(|first| first == "help" || Subcommand::has_subcommand(first))
 }
 
 /// No more of the grammar than these words can need: it is built at every start.
@@ -71,147 +93,58 @@ pub fn for_words(words: &[OsString]) -> Command {
         || options.any(|word| word == "-h" || word == "--help")
     {
         true => whole(),
-        false => top(),
+        false => without_subcommands(),
     }
 }
 
 pub fn whole() -> Command {
-    top()
-        .subcommands(subcommands())
+    with_subcommands(without_subcommands())
         .args_conflicts_with_subcommands(true)
         .subcommand_negates_reqs(true)
 }
 
+/// `run` with its name left out, where the program has to come after `--`.
+pub fn without_subcommands() -> Command {
+    top::<Run>().mut_arg("program", |program| {
+        program.trailing_var_arg(false).value_hint(ValueHint::Unknown).last(true)
+    })
+}
+
 /// Without the program after `--`, which the shells' scripts would expect before a subcommand.
 pub fn for_completion() -> Command {
-    without_program().subcommands(subcommands())
+    with_subcommands(top::<Options>())
 }
 
-fn subcommands() -> [Command; 9] {
-    [run(), list(), stop(), discover(), sweep(), reclaim(), doctor(), completions(), man()]
+pub fn with_subcommands(top: Command) -> Command {
+    Subcommand::augment_subcommands(top)
+        .mut_subcommands(|command| command.mut_args(with_common_rules))
 }
 
-fn program() -> Arg {
-    let program =
-        Arg::new("program").value_name("PROGRAM").help("The program to run, and its arguments");
-    program.required(true).num_args(1..).value_parser(value_parser!(OsString))
-}
-
-fn top() -> Command {
-    without_program().arg(program().last(true))
-}
-
-fn without_program() -> Command {
-    Command::new(NAME)
+fn top<A: Args>() -> Command {
+    A::augment_args(Command::new(NAME))
+        .mut_args(with_common_rules)
+        .bin_name(NAME)
         .version(env!("CARGO_PKG_VERSION"))
         .about("Run a program so that it, and all that it started, ends when its owner does")
         .override_usage(USAGE)
         .after_help(RUN_NOTES)
         .arg_required_else_help(true)
         .args_override_self(true)
-        .args(options::all())
 }
 
-fn run() -> Command {
-    Command::new("run")
-        .about("Run a program under supervision; the default")
-        .after_help(RUN_NOTES)
-        .args(options::all())
-        .arg(program().trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments))
-}
-
-fn reporting(name: &'static str, about: &'static str, example: &'static str) -> Command {
-    Command::new(name)
-        .about(about)
-        .after_help(example)
-        .arg(flag("json", "Print one JSON value").display_order(100))
-}
-
-fn list() -> Command {
-    reporting(
-        "list",
-        "Show this user's runs, in every project",
-        "Example:\n  orphanless list --label ci",
-    )
-    .arg(option("label", "TEXT", "Only those with this label"))
-}
-
-fn stop() -> Command {
-    let notes = "The status is 1 if no run has that id or label, or a process has survived.\n\n\
-                 Example:\n  orphanless stop --label ci";
-    reporting("stop", "Give runs their own close, and show the verdicts", notes)
-        .arg(Arg::new("id").value_name("ID").help("The run with this id, as `list` shows it"))
-        .arg(option("label", "TEXT", "Those with this label"))
-        .arg(flag("all", "All of this user's"))
-        .group(ArgGroup::new("which").args(["id", "label", "all"]).required(true))
-        .arg(flag("now", "Skip the graces, and send SIGKILL at once"))
-}
-
-fn discover() -> Command {
-    let notes = "The status is 1 if there is none.\n\nExample:\n  orphanless discover web --wait 30s --json";
-    reporting("discover", "Show the ready run that holds a key", notes)
-        .arg(
-            Arg::new("key")
-                .value_name("KEY")
-                .required(true)
-                .help("The name that it was given with --key"),
-        )
-        .arg(folder("project", "The folder that the key belongs to [default: the working folder]"))
-        .arg(duration("wait", "Wait this long for it"))
-}
-
-fn sweep() -> Command {
-    reporting(
-        "sweep",
-        "Remove stale records from the registry; it never signals",
-        "Example:\n  orphanless sweep --json",
-    )
-}
-
-fn reclaim() -> Command {
-    let notes = "Without --kill it only lists. With it, the status is 1 if a process has survived.\n\n\
-                 Examples:\n  orphanless reclaim --match server-everything\n  \
-                 orphanless reclaim --match server-everything --kill";
-    reporting(
-        "reclaim",
-        "Show, and on request stop, what runs with a dead supervisor have left",
-        notes,
-    )
-    .arg(bytes(
-        "match",
-        "TEXT",
-        "Also orphans that never had a supervisor,\nwhose command line holds this",
-    ))
-    .arg(flag("kill", "Stop what is listed"))
-    .arg(duration("term-grace", "Time between SIGTERM and SIGKILL [default: 3s]").requires("kill"))
-}
-
-fn doctor() -> Command {
-    let notes = "It starts an owner with a helper that escapes and ignores SIGTERM, kills the owner,\n\
-                 and shows what went and how fast. The status is 1 if that proof fails.\n\n\
-                 Example:\n  orphanless doctor";
-    reporting("doctor", "Show what this system offers, and prove the guarantee on it", notes)
-}
-
-fn completions() -> Command {
-    let notes = "Examples:
-  eval \"$(orphanless completions bash)\"    # in ~/.bashrc
-  source <(orphanless completions zsh)     # in ~/.zshrc, after compinit
-  orphanless completions fish | source     # in config.fish";
-    Command::new("completions")
-        .about("Print the completion script for a shell")
-        .after_help(notes)
-        .arg(
-            Arg::new("shell")
-                .value_name("SHELL")
-                .help("The shell to complete for")
-                .required(true)
-                .value_parser(value_parser!(clap_complete::Shell)),
-        )
-}
-
-fn man() -> Command {
-    Command::new("man")
-        .about("Print the manual page")
-        .after_help("Example:\n  orphanless man | man -l -")
+/// What holds for every option that has a value.
+fn with_common_rules(arg: Arg) -> Arg {
+    if arg.is_positional() || !arg.get_action().takes_values() {
+        return arg;
+    }
+    // So that `-1s` is refused in the option's name.
+    let arg = arg.allow_hyphen_values(true);
+    // The help gives a list of values a line of its own.
+    match arg.get_help().filter(|_| !arg.get_possible_values().is_empty()) {
+        Some(help) => {
+            let help = format!("{help}\n");
+            arg.help(help)
+        }
+        None => arg,
+    }
 }

@@ -1,168 +1,234 @@
-//! The options of `run`.
+//! The options of `run`, in the groups of the help.
+//!
+//! To add one, give its group a field. The field's doc comment is its help, and the group's `apply`
+//! does not compile until it passes the field on to the [`Command`]. Defaults are the library's,
+//! so the help only quotes them.
+
+#![deny(unused_variables)]
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::io;
+use std::time::Duration;
 
-use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Arg, ArgAction, ValueHint, value_parser};
-use orphanless::{Close, Lifetime, StdioMode};
+use clap::{ArgMatches, Args, ValueHint};
+use orphanless::{Close, Command, Lifetime, StdioMode};
 
-use crate::units;
+use crate::native;
+use crate::units::{duration, size};
+use crate::values::{assignment, one_of, pid, variable_name};
 
-pub fn flag(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
+#[derive(Args)]
+#[group(skip)]
+pub struct Options {
+    #[command(flatten, next_help_heading = "When it is stopped")]
+    when: When,
+    #[command(flatten, next_help_heading = "How it is stopped")]
+    how: How,
+    #[command(flatten, next_help_heading = "What it starts with")]
+    start: Start,
+    #[command(flatten, next_help_heading = "Knowing of it")]
+    knowing: Knowing,
 }
 
-/// A value may begin with a hyphen, so that `-1s` is refused in the option's name.
-pub fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help).allow_hyphen_values(true)
-}
-
-pub fn duration(name: &'static str, help: &'static str) -> Arg {
-    option(name, "DURATION", help).value_parser(units::duration)
-}
-
-/// Any bytes, and not only UTF-8.
-pub fn bytes(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    option(name, value, help).value_parser(value_parser!(OsString))
-}
-
-pub fn folder(name: &'static str, help: &'static str) -> Arg {
-    bytes(name, "DIR", help).value_hint(ValueHint::DirPath)
-}
-
-fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
-    choices: [(&'static str, T); N],
-) -> impl TypedValueParser<Value = T> {
-    let pick = move |word: String| {
-        choices.iter().find(|(name, _)| *name == word).map_or(choices[0].1, |choice| choice.1)
-    };
-    PossibleValuesParser::new(choices.map(|(name, _)| name)).map(pick)
-}
-
-fn variable_name(name: OsString) -> Result<OsString, &'static str> {
-    match name.is_empty() || name.as_bytes().contains(&b'=') {
-        true => Err("expected the name of a variable, such as RUST_LOG"),
-        false => Ok(name),
+impl Options {
+    /// `matches` is what these were parsed from. Only it knows their order.
+    pub fn apply(self, command: &mut Command, matches: &ArgMatches) -> io::Result<()> {
+        let Options { when, how, start, knowing } = self;
+        when.apply(command);
+        how.apply(command);
+        start.apply(command, matches);
+        knowing.apply(command)
     }
 }
 
-fn assignment(text: OsString) -> Result<(OsString, OsString), &'static str> {
-    let mut name = text.into_vec();
-    let at = name.iter().position(|&byte| byte == b'=').filter(|&at| at > 0);
-    let value =
-        name.split_off(at.ok_or("expected NAME=VALUE, such as RUST_LOG=debug")?)[1..].to_vec();
-    Ok((OsString::from_vec(name), OsString::from_vec(value)))
-}
-
-fn pid(text: &str) -> Result<u32, &'static str> {
-    text.parse::<i32>()
-        .ok()
-        .filter(|&pid| pid > 0)
-        .map(|pid| pid as u32)
-        .ok_or("expected a process id, such as 4242")
-}
-
-fn descriptor(text: &str) -> Result<i32, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&number| number >= 0)
-        .ok_or("expected the number of an open descriptor, such as 3")
-}
-
-pub fn all() -> impl Iterator<Item = Arg> {
-    let group =
-        |heading, args: Vec<Arg>| args.into_iter().map(move |arg| arg.help_heading(heading));
-    let groups = [
-        group("When it is stopped", when()),
-        group("How it is stopped", how()),
-        group("What it starts with", surroundings()),
-        group("Knowing of it", knowing()),
-    ];
-    groups.into_iter().flatten()
-}
-
-fn when() -> Vec<Arg> {
-    let lifetimes = [
+#[derive(Args)]
+#[group(skip)]
+struct When {
+    /// A session also ends with its owner's stdin; a one-shot's
+    /// leftovers get no grace [default: command]
+    #[arg(long, value_name = "KIND", verbatim_doc_comment, value_parser = one_of([
         ("command", Lifetime::Command),
         ("one-shot", Lifetime::OneShot),
         ("session", Lifetime::Session),
-    ];
-    vec![
-        option(
-            "lifetime",
-            "KIND",
-            "A session also ends with its owner's stdin; a one-shot's\nleftovers get no grace [default: command]\n",
-        )
-        .value_parser(one_of(lifetimes)),
-        option("owner-pid", "PID", "The process whose end stops it [default: the parent]").value_parser(pid),
-        duration("timeout", "Stop it after this long, and exit with 124"),
-        option("max-output", "SIZE", "Stop it once stdout and stderr together pass this size,\nand exit with 124")
-            .value_parser(units::size),
-        duration("ready-timeout", "Stop it if the ready line has not come by then,\nand exit with 124"),
-    ]
+    ]))]
+    lifetime: Option<Lifetime>,
+    /// The process whose end stops it [default: the parent]
+    #[arg(long, value_name = "PID", value_parser = pid)]
+    owner_pid: Option<u32>,
+    /// Stop it after this long, and exit with 124; 0 stops it
+    /// at once, so leave the option out for no limit
+    #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
+    timeout: Option<Duration>,
+    /// Stop it once stdout and stderr together pass this size,
+    /// and exit with 124
+    #[arg(long, value_name = "SIZE", value_parser = size, verbatim_doc_comment)]
+    max_output: Option<u64>,
+    /// Stop it if the ready line has not come by then,
+    /// and exit with 124
+    #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
+    ready_timeout: Option<Duration>,
 }
 
-fn how() -> Vec<Arg> {
-    let closes =
-        [("stdin-end", Close::StdinEnd), ("stdin-end-and-sigterm", Close::StdinEndAndSigterm)];
-    vec![
-        option("close", "HOW", "How a session is asked to end [default: stdin-end]\n")
-            .value_parser(one_of(closes)),
-        duration(
-            "stdin-grace",
-            "Time between the end of a session's input and SIGTERM\n[default: 1s]",
-        ),
-        duration("term-grace", "Time between SIGTERM and SIGKILL [default: 3s]"),
-        duration("reap-timeout", "Time for the tree to go after SIGKILL [default: 1.5s]"),
-        duration("drain-timeout", "Time for the last output to be read after a stop [default: 1s]"),
-        bytes("spare", "NAME", "Leave descendants of this name running, such as tmux; repeatable")
-            .action(ArgAction::Append),
-        bytes("on-stop", "SHELL_COMMAND", "Run this once the tree is gone, for 5s at most")
-            .value_hint(ValueHint::CommandString),
-    ]
+impl When {
+    fn apply(self, command: &mut Command) {
+        let When { lifetime, owner_pid, timeout, max_output, ready_timeout } = self;
+        pass(lifetime, command, Command::lifetime);
+        pass(owner_pid, command, Command::owner_pid);
+        pass(timeout, command, Command::timeout);
+        pass(max_output, command, Command::max_output);
+        pass(ready_timeout, command, Command::ready_timeout);
+    }
 }
 
-fn surroundings() -> Vec<Arg> {
-    let modes = [("relay", StdioMode::Relay), ("direct", StdioMode::Direct)];
-    vec![
-        folder("cwd", "Its working folder"),
-        option("env", "NAME=VALUE", "Set a variable; repeatable")
-            .value_parser(OsStringValueParser::new().try_map(assignment))
-            .action(ArgAction::Append),
-        option("env-remove", "NAME", "Remove a variable; repeatable")
-            .value_parser(OsStringValueParser::new().try_map(variable_name))
-            .action(ArgAction::Append),
-        flag("env-clear", "Remove all variables so far"),
-        option(
-            "stdio",
-            "MODE",
-            "Relay pipes and sockets, or hand them over directly [default: relay]\n",
-        )
-        .value_parser(one_of(modes)),
-    ]
+#[derive(Args)]
+#[group(skip)]
+struct How {
+    /// How a session is asked to end [default: stdin-end]
+    #[arg(long, value_name = "HOW", value_parser = one_of([
+        ("stdin-end", Close::StdinEnd),
+        ("stdin-end-and-sigterm", Close::StdinEndAndSigterm),
+    ]))]
+    close: Option<Close>,
+    /// Time between the end of a session's input and SIGTERM
+    /// [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
+    stdin_grace: Option<Duration>,
+    /// Time between SIGTERM and SIGKILL [default: 3s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    term_grace: Option<Duration>,
+    /// Time for the tree to go after SIGKILL [default: 1.5s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    reap_timeout: Option<Duration>,
+    /// Time for the last output to be read after a stop [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    drain_timeout: Option<Duration>,
+    /// Leave descendants of this name running, such as tmux; repeatable
+    #[arg(long, value_name = "NAME")]
+    spare: Vec<OsString>,
+    /// Run this once the tree is gone, for 5s at most
+    #[arg(long, value_name = "SHELL_COMMAND", value_hint = ValueHint::CommandString)]
+    on_stop: Option<OsString>,
 }
 
-fn knowing() -> Vec<Arg> {
-    vec![
-        option("label", "TEXT", "Who started it, for the log, the report and `list`"),
-        bytes("report", "PATH", "Write its events to this file, as JSON Lines")
-            .value_hint(ValueHint::FilePath),
-        option("report-fd", "N", "Write them to this descriptor")
-            .value_parser(descriptor)
-            .conflicts_with("report"),
-        option(
-            "ready-line",
-            "TEXT",
-            "It is ready once a line of its output holds this;\nthe address there is published",
-        ),
-        option(
-            "key",
-            "NAME",
-            "Allow one tree at a time under this name in the project,\nand let `discover` find it",
-        ),
-        duration("key-wait", "Wait this long for the key [default: refuse at once]"),
-        folder("project", "The folder that the key belongs to [default: the working folder]"),
-        flag("no-register", "Stay out of the registry"),
-    ]
+impl How {
+    fn apply(self, command: &mut Command) {
+        let How { close, stdin_grace, term_grace, reap_timeout, drain_timeout, spare, on_stop } =
+            self;
+        pass(close, command, Command::close);
+        pass(stdin_grace, command, Command::stdin_grace);
+        pass(term_grace, command, Command::term_grace);
+        pass(reap_timeout, command, Command::reap_timeout);
+        pass(drain_timeout, command, Command::drain_timeout);
+        pass(spare, command, Command::spare);
+        pass(on_stop, command, Command::on_stop);
+    }
+}
+
+#[derive(Args)]
+#[group(skip)]
+struct Start {
+    /// Its working folder
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    cwd: Option<OsString>,
+    /// Set a variable; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment())]
+    env: Vec<(OsString, OsString)>,
+    /// Remove a variable; repeatable
+    #[arg(long, value_name = "NAME", value_parser = variable_name())]
+    env_remove: Vec<OsString>,
+    /// Remove all variables so far
+    #[arg(long)]
+    env_clear: bool,
+    /// Relay pipes and sockets, or hand them over directly; splice relays
+    /// faster, but can deliver wrong bytes from a program that reuses
+    /// a sendfile or vmsplice buffer [default: relay]
+    #[arg(long, value_name = "MODE", verbatim_doc_comment, value_parser = one_of([
+        ("relay", StdioMode::Relay),
+        ("direct", StdioMode::Direct),
+        ("splice", StdioMode::Splice),
+    ]))]
+    stdio: Option<StdioMode>,
+}
+
+impl Start {
+    fn apply(self, command: &mut Command, matches: &ArgMatches) {
+        let Start { cwd, env, env_remove, env_clear, stdio } = self;
+        pass(cwd, command, Command::current_dir);
+        pass(stdio, command, Command::stdio);
+
+        // The three options for variables count in the order in which they were given.
+        let places = |option| matches.indices_of(option).into_iter().flatten();
+        let sets = places("env").zip(env.into_iter().map(|(name, value)| (name, Some(value))));
+        let removals = places("env_remove").zip(env_remove.into_iter().map(|name| (name, None)));
+        let mut changes: Vec<_> = sets.chain(removals).collect();
+        if env_clear {
+            command.env_clear();
+            changes.retain(|&(place, _)| Some(place) > places("env_clear").last());
+        }
+        changes.sort_unstable_by_key(|&(place, _)| place);
+        for (_, (name, value)) in changes {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+    }
+}
+
+#[derive(Args)]
+#[group(skip)]
+struct Knowing {
+    /// Who started it, for the log, the report and `list`
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+    /// Write its events to this file, as JSON Lines
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    report: Option<OsString>,
+    #[command(flatten)]
+    native: native::Options,
+    /// It is ready once a line of its output holds this;
+    /// the address there is published
+    #[arg(long, value_name = "TEXT", verbatim_doc_comment)]
+    ready_line: Option<String>,
+    /// Allow one tree at a time under this name in the project,
+    /// and let `discover` find it
+    #[arg(long, value_name = "NAME", verbatim_doc_comment)]
+    key: Option<String>,
+    /// Wait this long for the key [default: refuse at once]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    key_wait: Option<Duration>,
+    /// The folder that the key belongs to [default: the working folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    project: Option<OsString>,
+    /// Stay out of the registry
+    #[arg(long)]
+    no_register: bool,
+}
+
+impl Knowing {
+    fn apply(self, command: &mut Command) -> io::Result<()> {
+        let Knowing { label, report, native, ready_line, key, key_wait, project, no_register } =
+            self;
+        pass(label, command, Command::label);
+        pass(report, command, Command::report);
+        pass(ready_line, command, Command::ready_line);
+        pass(key, command, Command::key);
+        pass(key_wait, command, Command::key_wait);
+        pass(project, command, Command::project);
+        if no_register {
+            command.no_register();
+        }
+        native.apply(command)
+    }
+}
+
+/// Calls `set` with each value that an option was given.
+fn pass<T>(
+    values: impl IntoIterator<Item = T>,
+    command: &mut Command,
+    set: fn(&mut Command, T) -> &mut Command,
+) {
+    for value in values {
+        set(command, value);
+    }
 }

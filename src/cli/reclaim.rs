@@ -5,48 +5,69 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::ArgMatches;
-use orphanless::{Error, Orphan, Registry, Verdict};
+use clap::Args;
+use orphanless::{Orphan, Registry, Verdict};
 
 use crate::text::{self, cell};
-use crate::{UNFULFILLED, units};
+use crate::{UNFULFILLED, units, values};
 
 const TERM_GRACE: Duration = Duration::from_secs(3);
 
-pub fn reclaim(matches: &ArgMatches) -> io::Result<ExitCode> {
-    let matching = matches.get_one::<OsString>("match").map(OsString::as_os_str);
-    let is_kill = matches.get_flag("kill");
-    let found = match is_kill {
-        true => Registry::new()
-            .reclaim(matching, matches.get_one("term-grace").copied().unwrap_or(TERM_GRACE)),
-        false => Registry::new().orphans(matching),
-    };
-    let orphans = found.map_err(|error| match error {
-        Error::InvalidOption { problem, .. } => io::Error::other(format!("bad --match: {problem}")),
-        other => other.into(),
-    })?;
+/// Show, and on request stop, what runs with a dead supervisor have left
+#[derive(Args)]
+#[command(after_help = "\
+Without --kill it only lists. With it, the status is 1 if a process has survived.
 
-    match matching {
-        _ if matches.get_flag("json") => text::json(&orphans)?,
-        None if orphans.is_empty() => {
-            text::line(
-                "No run has left anything behind. --match TEXT also finds orphans that never had a supervisor.",
-            )?;
-        }
-        Some(matching) if orphans.is_empty() => {
-            text::line(&format!(
-                "No run has left anything behind, and no orphan's command line holds {matching:?}."
-            ))?;
-        }
-        Some(_) | None => {
-            show(&orphans)?;
-            if !is_kill {
-                text::remark("nothing was signalled; the same command with --kill stops these");
+Examples:
+  orphanless reclaim --match server-everything
+  orphanless reclaim --match server-everything --kill")]
+pub struct Reclaim {
+    /// Also orphans that never had a supervisor,
+    /// whose command line holds this
+    #[arg(long = "match", value_name = "TEXT", verbatim_doc_comment)]
+    matching: Option<OsString>,
+    /// Stop what is listed
+    #[arg(long)]
+    kill: bool,
+    /// Time between SIGTERM and SIGKILL [default: 3s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, requires = "kill")]
+    term_grace: Option<Duration>,
+    /// Print one JSON value
+    #[arg(long)]
+    json: bool,
+}
+
+impl Reclaim {
+    pub fn run(self) -> io::Result<ExitCode> {
+        let Reclaim { matching, kill, term_grace, json } = self;
+        let found = match kill {
+            true => Registry::new().reclaim(matching.as_deref(), term_grace.unwrap_or(TERM_GRACE)),
+            false => Registry::new().orphans(matching.as_deref()),
+        };
+        let orphans = found.map_err(values::refusal)?;
+
+        match matching {
+            _ if json => text::json(&orphans)?,
+            None if orphans.is_empty() => {
+                text::line(
+                    "No run has left anything behind. --match TEXT also finds orphans that never had a supervisor.",
+                )?;
+            }
+            Some(matching) if orphans.is_empty() => {
+                text::line(&format!(
+                    "No run has left anything behind, and no orphan's command line holds {matching:?}."
+                ))?;
+            }
+            Some(_) | None => {
+                show(&orphans)?;
+                if !kill {
+                    text::remark("nothing was signalled; the same command with --kill stops these");
+                }
             }
         }
+        let has_survivor = kill && orphans.iter().any(|orphan| orphan.verdict != Verdict::Exited);
+        Ok(if has_survivor { UNFULFILLED.into() } else { ExitCode::SUCCESS })
     }
-    let has_survivor = is_kill && orphans.iter().any(|orphan| orphan.verdict != Verdict::Exited);
-    Ok(if has_survivor { UNFULFILLED.into() } else { ExitCode::SUCCESS })
 }
 
 fn show(orphans: &[Orphan]) -> io::Result<()> {

@@ -5,35 +5,51 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::ArgMatches;
+use clap::{Args, ValueHint};
 use orphanless::{Registry, Run, RunState};
 
 use crate::text::{self, cell};
 use crate::{UNFULFILLED, units};
 
-/// The runs that `--label` picks.
-pub fn labelled(registry: &Registry, matches: &ArgMatches) -> io::Result<Vec<Run>> {
+/// The runs that have one of these labels, or all where none is given.
+pub fn labelled(labels: &[String]) -> io::Result<Vec<Run>> {
+    let registry = Registry::new();
     let mut runs = registry.list()?;
     log::debug!("{} run(s) in {:?}", runs.len(), registry.path());
-    if let Some(label) = matches.get_one::<String>("label") {
-        runs.retain(|run| run.label.as_ref() == Some(label));
-    }
+    runs.retain(|run| {
+        labels.is_empty() || run.label.as_ref().is_some_and(|it| labels.contains(it))
+    });
     Ok(runs)
 }
 
-pub fn list(matches: &ArgMatches) -> io::Result<ExitCode> {
-    let runs = labelled(&Registry::new(), matches)?;
-    match matches.get_one::<String>("label") {
-        _ if matches.get_flag("json") => text::json(&runs),
-        _ if !runs.is_empty() => show(&runs),
-        Some(label) => {
-            text::line(&format!("No run has the label {label:?}. `orphanless list` shows all."))
-        }
-        None => {
-            text::line("Nothing is running under orphanless. `orphanless -- PROGRAM` starts a run.")
-        }
-    }?;
-    Ok(ExitCode::SUCCESS)
+/// Show this user's runs, in every project
+#[derive(Args)]
+#[command(after_help = "Example:\n  orphanless list --label ci")]
+pub struct List {
+    /// Only those with this label; repeatable
+    #[arg(long, value_name = "TEXT")]
+    label: Vec<String>,
+    /// Print one JSON value
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub fn run(self) -> io::Result<ExitCode> {
+        let runs = labelled(&self.label)?;
+        match &self.label[..] {
+            _ if self.json => text::json(&runs),
+            _ if !runs.is_empty() => show(&runs),
+            [] => text::line(
+                "Nothing is running under orphanless. `orphanless -- PROGRAM` starts a run.",
+            ),
+            labels => {
+                let labels = text::any_of(labels);
+                text::line(&format!("No run has the label {labels}. `orphanless list` shows all."))
+            }
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn show(runs: &[Run]) -> io::Result<()> {
@@ -74,25 +90,47 @@ fn show(runs: &[Run]) -> io::Result<()> {
     text::table(header, runs.iter().map(row))
 }
 
-pub fn discover(matches: &ArgMatches) -> io::Result<ExitCode> {
-    let key = matches.get_one::<String>("key").map_or("", String::as_str);
-    let registry = match matches.get_one::<OsString>("project") {
-        Some(project) => Registry::new().project(project),
-        None => Registry::new(),
-    };
-    let wait = matches.get_one::<Duration>("wait").copied().unwrap_or_default();
-    let Some(run) = registry.discover(key, wait)? else {
-        let hint = hint_for(&registry, key);
-        text::remark(&format!("no ready run has the key {key:?} in this project; {hint}"));
-        return Ok(ExitCode::from(UNFULFILLED));
-    };
-    if matches.get_flag("json") {
-        text::json(&run)?;
-    } else {
-        let row = [run.id, cell(run.port), cell(run.url), cell(run.root_pid), run.command];
-        text::table(["ID", "PORT", "URL", "ROOT", "COMMAND"], [row])?;
+/// Show the ready run that holds a key
+#[derive(Args)]
+#[command(after_help = "\
+The status is 1 if there is none.
+
+Example:
+  orphanless discover web --wait 30s --json")]
+pub struct Discover {
+    /// The name that it was given with --key
+    key: String,
+    /// The folder that the key belongs to [default: the working folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    project: Option<OsString>,
+    /// Wait this long for it
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    wait: Option<Duration>,
+    /// Print one JSON value
+    #[arg(long)]
+    json: bool,
+}
+
+impl Discover {
+    pub fn run(self) -> io::Result<ExitCode> {
+        let Discover { key, project, wait, json } = self;
+        let registry = match project {
+            Some(project) => Registry::new().project(project),
+            None => Registry::new(),
+        };
+        let Some(run) = registry.discover(&key, wait.unwrap_or_default())? else {
+            let hint = hint_for(&registry, &key);
+            text::remark(&format!("no ready run has the key {key:?} in this project; {hint}"));
+            return Ok(ExitCode::from(UNFULFILLED));
+        };
+        if json {
+            text::json(&run)?;
+        } else {
+            let row = [run.id, cell(run.port), cell(run.url), cell(run.root_pid), run.command];
+            text::table(["ID", "PORT", "URL", "ROOT", "COMMAND"], [row])?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Why `discover` may have found nothing.
@@ -108,23 +146,34 @@ fn hint_for(registry: &Registry, key: &str) -> String {
     }
 }
 
-pub fn sweep(matches: &ArgMatches) -> io::Result<ExitCode> {
-    let swept = Registry::new().sweep()?;
-    let removed = [
-        ("records of dead runs", swept.dead),
-        ("corrupt records", swept.corrupt),
-        ("temporary files", swept.temporary),
-        ("empty folders", swept.folders),
-    ];
-    if matches.get_flag("json") {
-        text::json(&swept)?;
-    } else if removed.iter().all(|&(_, count)| count == 0) {
-        text::line(&format!("Nothing was stale. Records kept: {}.", swept.kept))?;
-    } else {
-        text::table(
-            ["REMOVED", "COUNT"],
-            removed.map(|(what, count)| [what.into(), count.to_string()]),
-        )?;
+/// Remove stale records from the registry; it never signals
+#[derive(Args)]
+#[command(after_help = "Example:\n  orphanless sweep --json")]
+pub struct Sweep {
+    /// Print one JSON value
+    #[arg(long)]
+    json: bool,
+}
+
+impl Sweep {
+    pub fn run(self) -> io::Result<ExitCode> {
+        let swept = Registry::new().sweep()?;
+        let removed = [
+            ("records of dead runs", swept.dead),
+            ("corrupt records", swept.corrupt),
+            ("temporary files", swept.temporary),
+            ("empty folders", swept.folders),
+        ];
+        if self.json {
+            text::json(&swept)?;
+        } else if removed.iter().all(|&(_, count)| count == 0) {
+            text::line(&format!("Nothing was stale. Records kept: {}.", swept.kept))?;
+        } else {
+            text::table(
+                ["REMOVED", "COUNT"],
+                removed.map(|(what, count)| [what.into(), count.to_string()]),
+            )?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
-    Ok(ExitCode::SUCCESS)
 }

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::ArgMatches;
-use orphanless::{Closer, Registry, Report, Run, Verdict};
+use clap::{ArgGroup, Args};
+use orphanless::{Closer, Report, Run, Verdict};
 use serde::Serialize;
 
 use crate::text::{self, cell};
@@ -23,15 +23,65 @@ struct Stopped<'a> {
     report: Report,
 }
 
-pub fn stop(matches: &ArgMatches) -> io::Result<ExitCode> {
-    let mut runs = registry::labelled(&Registry::new(), matches)?;
-    let id = matches.get_one::<String>("id");
-    runs.retain(|run| id.is_none_or(|id| run.id == *id));
-    let is_json = matches.get_flag("json");
+/// Give runs their own close, and show the verdicts
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").args(["id", "label", "all"]).required(true))]
+#[command(after_help = "\
+The status is 1 if no run has that id or label, or a process has survived.
+
+Example:
+  orphanless stop --label ci")]
+pub struct Stop {
+    /// The run with this id, as `list` shows it
+    id: Option<String>,
+    /// Those with this label; repeatable
+    #[arg(long, value_name = "TEXT")]
+    label: Vec<String>,
+    /// All of this user's
+    #[arg(long)]
+    all: bool,
+    /// Skip the graces, and send SIGKILL at once
+    #[arg(long)]
+    now: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    json: bool,
+}
+
+impl Stop {
+    pub fn run(self) -> io::Result<ExitCode> {
+        let Stop { id, label: labels, all, now, json } = self;
+        let mut runs = registry::labelled(&labels)?;
+        runs.retain(|run| id.as_ref().is_none_or(|id| run.id == *id));
+        let stopped = stop(&runs, now)?;
+
+        let is_unused = |label: &&String| runs.iter().all(|run| run.label.as_ref() != Some(label));
+        let unused = labels.iter().filter(is_unused).map(|label| ("label", label));
+        let missing: Vec<_> =
+            id.iter().filter(|_| runs.is_empty()).map(|id| ("id", id)).chain(unused).collect();
+        for (what, name) in &missing {
+            text::remark(&format!(
+                "no run has the {what} {name:?}; `orphanless list` shows what runs"
+            ));
+        }
+        if json {
+            text::json(&stopped)?;
+        } else if !stopped.is_empty() {
+            show(&stopped)?;
+        } else if all {
+            text::line("Nothing is running under orphanless, so there is nothing to stop.")?;
+        }
+        let is_left = |one: &Stopped| one.report.tree.is_none_or(|tree| tree == Verdict::Live);
+        let has_failed = !missing.is_empty() || stopped.iter().any(is_left);
+        Ok(if has_failed { UNFULFILLED.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+fn stop(runs: &[Run], now: bool) -> io::Result<Vec<Stopped<'_>>> {
     let mut stopped = Vec::new();
     for batch in runs.chunks(AT_ONCE) {
         let closers: Vec<Closer> = batch.iter().map(Run::closer).collect();
-        let reports = match matches.get_flag("now") {
+        let reports = match now {
             true => kill_all(&closers),
             false => {
                 closers.iter().for_each(Closer::begin_close);
@@ -42,28 +92,7 @@ pub fn stop(matches: &ArgMatches) -> io::Result<ExitCode> {
             stopped.push(Stopped { id: &run.id, label: run.label.as_deref(), report });
         }
     }
-
-    let missing = id
-        .map(|id| ("id", id))
-        .or(matches.get_one::<String>("label").map(|label| ("label", label)));
-    let missing = missing.filter(|_| stopped.is_empty());
-    if let Some((what, name)) = missing {
-        text::remark(&format!("no run has the {what} {name:?}; `orphanless list` shows what runs"));
-    }
-    match missing {
-        _ if is_json => text::json(&stopped)?,
-        None if stopped.is_empty() => {
-            text::line("Nothing is running under orphanless, so there is nothing to stop.")?
-        }
-        None => show(&stopped)?,
-        Some(_) => {}
-    }
-    let is_left = |one: &Stopped| one.report.tree.is_none_or(|tree| tree == Verdict::Live);
-    Ok(if missing.is_some() || stopped.iter().any(is_left) {
-        UNFULFILLED.into()
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(stopped)
 }
 
 /// Side by side, since each kill waits for its run's stop hook.
@@ -87,7 +116,7 @@ fn see_through(run: &Run, closer: &Closer) -> io::Result<Report> {
             return Ok(report);
         }
         if let Some(step) = closer.step().filter(|&step| shown.replace(step) != Some(step)) {
-            text::remark(&format!("stopping {}: {step}", text::escaped(&run.id)));
+            text::remark(&format!("stopping {}: {step}", run.id));
         }
     }
 }

@@ -1,31 +1,54 @@
 //! Tables for people, and JSON for programs.
 
 use std::ffi::OsStr;
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-/// A line on stderr. Unlike `eprintln!` it does not panic where that is closed.
+/// A line on stderr.
 pub fn remark(message: &str) {
-    let _nobody_to_tell = io::stderr().write_all(format!("orphanless: {message}\n").as_bytes());
+    explain(&format!("orphanless: {}\n", escaped(message)));
+}
+
+/// Whole lines on stderr. Unlike `eprint!` it does not panic where that is closed.
+pub fn explain(lines: &str) {
+    let lines: Vec<String> = lines.split('\n').map(escaped).collect();
+    let _nobody_to_tell = io::stderr().write_all(lines.join("\n").as_bytes());
+}
+
+/// Whole lines on stdout. A reader that has left, such as `head`, has all that it wanted: that is
+/// no failure, and it does not keep the caller from returning the status of its own work.
+pub fn print(lines: &str) -> io::Result<()> {
+    match io::stdout().write_all(lines.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 pub fn line(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{text}")
+    print(&format!("{text}\n"))
 }
 
+/// JSON needs only the ASCII controls escaped, but it is read at terminals too.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    line(&serde_json::to_string(value)?)
+    line(&with_escapes(&serde_json::to_string(value)?, |c| format!("\\u{:04x}", c as u32)))
 }
 
 /// Names come from other processes, and must not be able to steer a terminal or fake a row.
 pub fn escaped(text: &str) -> String {
+    with_escapes(text, |c| c.escape_default().to_string())
+}
+
+fn with_escapes(text: &str, escape: fn(char) -> String) -> String {
     let is_steering =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .map(|c| if is_steering(c) { c.escape_default().to_string() } else { c.into() })
-        .collect()
+    text.chars().map(|c| if is_steering(c) { escape(c) } else { c.into() }).collect()
+}
+
+/// `"a"`, or `"a" or "b"`.
+pub fn any_of(texts: &[impl Debug]) -> String {
+    texts.iter().map(|text| format!("{text:?}")).collect::<Vec<_>>().join(" or ")
 }
 
 /// A cell that may be empty.

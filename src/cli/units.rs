@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-const NANOS: [(&str, u128); 5] = [
+const NANOS: [(&str, u128); 6] = [
     ("", 1_000_000_000),
     ("ms", 1_000_000),
     ("s", 1_000_000_000),
     ("m", 60_000_000_000),
     ("h", 3_600_000_000_000),
+    ("d", 86_400_000_000_000),
 ];
 
 const BYTES: [(&str, u128); 10] = [
@@ -46,7 +47,7 @@ fn quantity(text: &str, units: &[(&str, u128)]) -> Option<u64> {
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     quantity(text, &NANOS)
         .map(Duration::from_nanos)
-        .ok_or("expected a duration such as 250ms, 1.5s, 2m or 1h")
+        .ok_or("expected a duration such as 250ms, 1.5s, 2m, 1h or 1d")
 }
 
 pub fn size(text: &str) -> Result<u64, &'static str> {

@@ -9,14 +9,14 @@ use crate::{SUBCOMMANDS, is_installed, options_of, orphanless, printed};
 fn the_one_page_has_each_subcommand_with_its_options() {
     let scene = Scene::new();
     let page = printed(orphanless(&scene, &["man"])).replace("\\-", "-");
-    let (general, commands) = page.split_once(".SH \"COMMANDS\"").expect("a section");
+    let (general, commands) = page.split_once(".SH COMMANDS\n").expect("a section");
     assert!(options_of(&scene, "run").len() > 20);
     for name in SUBCOMMANDS {
         let mut sections = commands.split(".SS \"orphanless ");
         let own = sections.find(|section| section.starts_with(name)).expect(name);
         for option in options_of(&scene, name) {
             let section = if name == "run" { general } else { own };
-            assert!(section.contains(&format!(".B \"{option}")), "{name} {option}");
+            assert!(section.contains(&format!(".TP\n\\fB{option}\\fR")), "{name} {option}");
         }
     }
 }
@@ -35,10 +35,11 @@ fn it_renders_without_a_warning_and_its_examples_can_be_copied() {
         "\nENVIRONMENT\n",
         "orphanless -- npm run dev\n",
         "# in ~/.bashrc\n",
-        "One of: command, one-shot, session\n",
     ] {
         assert!(page.contains(text), "{text:?} in\n{page}");
     }
+    let words = page.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("Possible values: • command • one-shot • session"), "{page}");
 }
 
 #[test]

@@ -8,12 +8,14 @@ use mutate::Trial;
 
 pub(crate) const TRIAL: Trial = Trial {
     samples: || {
-        ["250ms", "1.5s", "2m", "1h", "3", "4096", "64KiB", "1.25gib", "10MB"].map(Vec::from).into()
+        ["250ms", "1.5s", "2m", "1h", "1d", "3", "4096", "64KiB", "1.25gib", "10MB"]
+            .map(Vec::from)
+            .into()
     },
     check: |bytes| {
         let text = String::from_utf8_lossy(bytes);
         let nanos = duration(&text).ok().map(|time| time.as_nanos() as u64);
-        let time = [("", 1e9), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9)];
+        let time = [("", 1e9), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86400e9)];
         let decimal = [("", 1.), ("b", 1.), ("kb", 1e3), ("mb", 1e6), ("gb", 1e9), ("tb", 1e12)];
         let binary = [("kib", 1), ("mib", 2), ("gib", 3), ("tib", 4)];
         let space = [&decimal[..], &binary.map(|(name, n)| (name, 1024f64.powi(n)))].concat();
@@ -50,8 +52,8 @@ fn values_are_exact() {
         [0, 1e8 as _, 5e8 as _, 1_000_000_001]
     );
     assert_eq!(
-        ["250ms", "2m", "1h"].map(nanos),
-        [250, 120_000, 3_600_000].map(|ms| ms * 1_000_000)
+        ["250ms", "2m", "1h", "1.5d"].map(nanos),
+        [250, 120_000, 3_600_000, 129_600_000].map(|ms| ms * 1_000_000)
     );
     let sizes = ["4096", "64KiB", "1mib", "1GIB", "10MB", "18446744073709551615"];
     assert_eq!(sizes.map(size), [4096, 65_536, 1 << 20, 1 << 30, 10_000_000, u64::MAX].map(Ok));

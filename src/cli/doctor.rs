@@ -1,18 +1,15 @@
 //! `doctor`: what this system offers, whether the registry works, and the guarantee tried live.
 
-pub mod parts;
-mod proof;
-
 use std::io;
 use std::process::ExitCode;
 
-use clap::ArgMatches;
+use clap::Args;
 use orphanless::{Diagnosis, Mechanism, Registry};
 use serde::Serialize;
 
-use crate::UNFULFILLED;
+use crate::proof::{Fate, Proof};
 use crate::text::{self, cell};
-use proof::{Fate, Proof};
+use crate::{UNFULFILLED, native};
 
 #[derive(Serialize)]
 struct Findings {
@@ -30,24 +27,34 @@ struct StateFolder {
     problem: Option<String>,
 }
 
-pub fn doctor(matches: &ArgMatches) -> io::Result<ExitCode> {
-    let diagnosis = Diagnosis::of_this_system();
-    // Without a subreaper, a helper that also drops its mark is beyond what is promised.
-    let drops_mark = diagnosis.mechanisms.iter().any(|it| it.name == "subreaper" && it.available);
-    let registry = Registry::new();
-    let problem = registry.check().err().map(|error| error.to_string());
-    let path = registry.path().to_string_lossy().into_owned();
-    let findings = Findings {
-        version: env!("CARGO_PKG_VERSION"),
-        diagnosis,
-        state: StateFolder { path, usable: problem.is_none(), problem },
-        proof: Proof::attempt(drops_mark),
-    };
-    let shown = if matches.get_flag("json") { text::json(&findings) } else { show(&findings) };
-    match findings.proof.holds {
-        true => shown.map(|()| ExitCode::SUCCESS),
-        // Also for a reader that has left early.
-        false => Ok(ExitCode::from(UNFULFILLED)),
+/// Show what this system offers, and prove the guarantee on it
+#[derive(Args)]
+#[command(after_help = "\
+It starts an owner with a helper that escapes and ignores SIGTERM, kills the owner,
+and shows what went and how fast. The status is 1 if that proof fails.
+
+Example:
+  orphanless doctor")]
+pub struct Doctor {
+    /// Print one JSON value
+    #[arg(long)]
+    json: bool,
+}
+
+impl Doctor {
+    pub fn run(self) -> io::Result<ExitCode> {
+        let diagnosis = Diagnosis::of_this_system();
+        let registry = Registry::new();
+        let problem = registry.check().err().map(|error| error.to_string());
+        let path = registry.path().to_string_lossy().into_owned();
+        let findings = Findings {
+            version: env!("CARGO_PKG_VERSION"),
+            proof: native::prove(&diagnosis),
+            diagnosis,
+            state: StateFolder { path, usable: problem.is_none(), problem },
+        };
+        if self.json { text::json(&findings) } else { show(&findings) }?;
+        Ok(if findings.proof.holds { ExitCode::SUCCESS } else { UNFULFILLED.into() })
     }
 }
 
@@ -84,13 +91,7 @@ fn show_state(state: &StateFolder) -> io::Result<()> {
 
 fn show_proof(proof: &Proof) -> io::Result<()> {
     if !proof.processes.is_empty() {
-        let mark = if proof.helper_drops_mark { ", dropped ORPHANLESS_ID" } else { "" };
-        text::line(&format!(
-            "An owner ran a provider under orphanless. The provider's helper forked twice,\n\
-             left the session{mark} and ignored SIGTERM, with a grace of {} ms.\n\
-             Then the owner got SIGKILL.\n",
-            proof.term_grace_ms
-        ))?;
+        text::line(&native::describe_proof(proof))?;
         let row = |fate: &Fate| {
             let gone = fate.gone_after_ms.map(|millis| format!("{millis} ms"));
             [fate.part.into(), fate.pid.to_string(), gone.unwrap_or("still running".into())]

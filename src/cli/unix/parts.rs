@@ -10,6 +10,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::parent_id;
 use std::process::{self, Command};
 
@@ -25,13 +26,13 @@ pub const ANNOUNCED: [&str; 5] = ["owner", "guard", "supervisor", "provider", "h
 /// The command that starts them all, with these options for `run`.
 pub fn owner(options: &[String], drops_mark: bool) -> Command {
     let mut owner = playing("owner");
-    owner.args(options).arg("--").arg(own_path()).args(PLAY).arg("provider");
+    owner.args(options).arg("--").args(own_words()).args(PLAY).arg("provider");
     owner.args(drops_mark.then_some(UNMARKED));
     owner
 }
 
 /// Plays the part that the command line names, if it names one.
-pub fn play(words: &[OsString]) -> Option<io::Result<()>> {
+pub fn play_part(words: &[OsString]) -> Option<io::Result<()>> {
     let [_, subcommand, option, part, args @ ..] = words else { return None };
     let part: fn(&[OsString]) -> io::Result<()> = match part.to_str()? {
         _ if [subcommand, option] != PLAY => return None,
@@ -45,7 +46,7 @@ pub fn play(words: &[OsString]) -> Option<io::Result<()>> {
 }
 
 fn own(run: &[OsString]) -> io::Result<()> {
-    let mut guard = Command::new(own_path()).args(run).spawn()?;
+    let mut guard = own_command().args(run).spawn()?;
     announce("owner", process::id())?;
     announce("guard", guard.id())?;
     Err(io::Error::other(format!("the run ended before its owner, with {}", guard.wait()?)))
@@ -78,15 +79,30 @@ fn escape(_: &[OsString]) -> io::Result<()> {
 }
 
 fn playing(part: &str) -> Command {
-    let mut command = Command::new(own_path());
+    let mut command = own_command();
     command.args(PLAY).arg(part);
     command
 }
 
-/// Where there is no /proc, the name that we were started by has to do.
-fn own_path() -> OsString {
-    let path = std::env::current_exe().map(OsString::from).ok();
-    path.or_else(|| std::env::args_os().next()).unwrap_or_default()
+fn own_command() -> Command {
+    let mut words = own_words();
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words);
+    command
+}
+
+/// The words that start this program again. After `ld.so [OPTION]... orphanless` the executable is
+/// the loader, and the words that it has taken for itself are only in the kernel's copy.
+fn own_words() -> impl Iterator<Item = OsString> {
+    // Where there is no /proc, the name that we were started by has to do.
+    let executable = std::env::current_exe().map(OsString::from).ok();
+    let executable = executable.or_else(|| std::env::args_os().next());
+    let all = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let mut all: Vec<OsString> =
+        all.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.into())).collect();
+    // Ours but the first are at its end, and an empty piece follows the last NUL.
+    all.truncate(all.len().saturating_sub(std::env::args_os().len()));
+    executable.into_iter().chain(all.into_iter().skip(1))
 }
 
 /// In one write, since the others write to the same socket.

@@ -7,51 +7,31 @@ use std::os::unix::net::UnixStream;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use orphanless::{Cause, OwnerWatch, Report, Verdict};
-use serde::Serialize;
+use orphanless::{Diagnosis, OwnerWatch, Report};
 
 use super::parts::{self, ANNOUNCED};
+use crate::proof::{Fate, Proof, TERM_GRACE_MS};
 
-const TERM_GRACE_MS: u64 = 100;
 /// The bound of each wait: far more than the ladder takes, so that a busy system still passes.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The resolution of the times. Not every backend has an event for another process's exit.
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
-#[derive(Serialize)]
-pub struct Proof {
-    pub holds: bool,
-    /// Why it does not hold, or could not be tried.
-    pub problem: Option<String>,
-    pub term_grace_ms: u64,
-    pub helper_drops_mark: bool,
-    /// Empty where it has not come to the SIGKILL.
-    pub processes: Vec<Fate>,
-    /// The supervisor's own account.
-    pub report: Option<Report>,
+pub fn prove(diagnosis: &Diagnosis) -> Proof {
+    // Without a subreaper, a helper that also drops its mark is beyond what is promised.
+    let drops_mark = diagnosis.mechanisms.iter().any(|it| it.name == "subreaper" && it.available);
+    Proof::judged(observe(drops_mark), drops_mark)
 }
 
-/// What became of one process.
-#[derive(Serialize)]
-pub struct Fate {
-    pub part: &'static str,
-    pub pid: u32,
-    /// From the owner's SIGKILL on.
-    pub gone_after_ms: Option<u64>,
-}
-
-impl Proof {
-    pub fn attempt(helper_drops_mark: bool) -> Proof {
-        let (processes, report, problem) = match observe(helper_drops_mark) {
-            Ok((processes, report)) => {
-                let problem = judge(&processes, report.as_ref());
-                (processes, report, problem)
-            }
-            Err(error) => (Vec::new(), None, Some(format!("it could not be set up: {error}"))),
-        };
-        let (holds, term_grace_ms) = (problem.is_none(), TERM_GRACE_MS);
-        Proof { holds, problem, term_grace_ms, helper_drops_mark, processes, report }
-    }
+/// What was done, for a person.
+pub fn describe_proof(proof: &Proof) -> String {
+    let mark = if proof.helper_drops_mark { ", dropped ORPHANLESS_ID" } else { "" };
+    format!(
+        "An owner ran a provider under orphanless. The provider's helper forked twice,\n\
+             left the session{mark} and ignored SIGTERM, with a grace of {} ms.\n\
+             Then the owner got SIGKILL.\n",
+        proof.term_grace_ms
+    )
 }
 
 fn observe(drops_mark: bool) -> io::Result<(Vec<Fate>, Option<Report>)> {
@@ -78,28 +58,6 @@ fn observe(drops_mark: bool) -> io::Result<(Vec<Fate>, Option<Report>)> {
         }
     }
     Ok((fates, stage.last_report()))
-}
-
-/// What speaks against the guarantee, if anything does.
-fn judge(fates: &[Fate], report: Option<&Report>) -> Option<String> {
-    let left: Vec<&str> = fates.iter().filter(|it| it.is_left()).map(|it| it.part).collect();
-    Some(match report {
-        _ if !left.is_empty() => format!("left running: {}", left.join(", ")),
-        None => "the supervisor gave no verdict".into(),
-        Some(report) if report.cause != Cause::OwnerGone => {
-            format!("the run ended for another cause than its owner's death: {}", report.cause)
-        }
-        Some(report) if report.tree == Some(Verdict::Live) => {
-            "the supervisor gave up before the tree was gone".into()
-        }
-        Some(_) => return None,
-    })
-}
-
-impl Fate {
-    fn is_left(&self) -> bool {
-        self.gone_after_ms.is_none()
-    }
 }
 
 /// The owner, and our end of the socket that all parts and the report write to.
@@ -158,37 +116,6 @@ impl Drop for Stage {
         let _closed_next_anyway = self.socket.get_ref().shutdown(Shutdown::Write);
         if self.owner.kill().is_ok() {
             let _no_zombie = self.owner.wait();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn judged(helper_gone_after_ms: Option<u64>, ending: Option<(&str, &str)>) -> Option<String> {
-        let report = ending.map(|(cause, tree)| {
-            let fields = serde_json::json!({
-                "cause": cause, "root": "exited", "tree": tree, "forced": true, "dropped_bytes": 0,
-                "leftovers": { "count": 0, "names": [] }, "survivors": [], "spared": [],
-            });
-            serde_json::from_value(fields).expect("a report")
-        });
-        let fate = |part, gone_after_ms| Fate { part, pid: 7, gone_after_ms };
-        judge(&[fate("provider", Some(1)), fate("helper", helper_gone_after_ms)], report.as_ref())
-    }
-
-    #[test]
-    fn the_proof_holds_only_if_all_went_and_the_owners_death_was_why() {
-        assert_eq!(judged(Some(101), Some(("owner-gone", "exited"))), None);
-        assert_eq!(judged(Some(101), Some(("owner-gone", "unverifiable"))), None);
-        for (helper, ending, problem) in [
-            (None, Some(("owner-gone", "exited")), "left running: helper"),
-            (Some(101), None, "no verdict"),
-            (Some(101), Some(("provider-exited", "exited")), "provider-exited"),
-            (Some(101), Some(("owner-gone", "live")), "gave up"),
-        ] {
-            assert!(judged(helper, ending).is_some_and(|it| it.contains(problem)), "{problem}");
         }
     }
 }
