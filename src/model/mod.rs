@@ -4,6 +4,7 @@
 
 pub(crate) mod error;
 pub(crate) mod identity;
+pub(crate) mod launcher;
 pub(crate) mod native;
 pub(crate) mod plan;
 pub(crate) mod policy;

@@ -1,3 +1,4 @@
 //! What differs from system to system.
 
+pub(crate) mod contract;
 pub(crate) mod unix;

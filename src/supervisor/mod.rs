@@ -52,6 +52,10 @@ pub(crate) fn exec(plan: Plan) -> Error {
         };
         return Error::InvalidOption { option, problem };
     }
-    let owner = Owner::find(plan.owner_pid);
+    let provider: Vec<_> = [&plan.program].into_iter().chain(&plan.args).map(|w| &w.0).collect();
+    let owner = match plan.owner_pid {
+        None => Owner::behind_launchers(&provider, false),
+        named => Owner::find(named),
+    };
     process::run_to_the_end(|| guard::run_guard(plan, reporter, owner))
 }

@@ -2,14 +2,19 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStringExt;
 
 use crate::model::identity::Pid;
+use crate::model::launcher::Invocation;
+pub(crate) use crate::platform::contract::owner::Fate;
+use crate::platform::contract::owner::WatchOwner;
 use crate::platform::unix::sys::fd::{self, STDERR, STDIN, STDOUT};
 use crate::platform::unix::sys::watch::ExitWatch;
-use crate::platform::unix::sys::{os, process};
+use crate::platform::unix::sys::{os, process, signal};
 
 #[derive(Debug)]
 pub(crate) enum Owner {
+    /// The launchers from the nearest on, and last the owner.
     Watched(ExitWatch),
     Gone,
     /// The parent is outside our pid namespace: this is a container's first process, or was
@@ -17,34 +22,53 @@ pub(crate) enum Owner {
     OutOfSight,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fate {
-    Alive,
-    /// Dead, or past the point of no return.
-    Gone,
-    Unsure,
-}
-
 impl Owner {
-    /// The process `named`, or else the parent.
     pub fn find(named: Option<u32>) -> io::Result<Owner> {
-        let pid = named.map_or_else(process::parent_pid, |pid| pid as Pid);
-        if pid == 0 {
-            return Ok(Owner::OutOfSight);
+        match named {
+            Some(pid) => Owner::watch(&[pid as Pid]),
+            None => Owner::of_ancestors(&[process::parent_pid()], false),
         }
-        let Some(watch) = ExitWatch::open(pid)? else { return Ok(Owner::Gone) };
-        // The parent may have died, and its pid have been reused, before the watch was opened.
-        let was_replaced = named.is_none() && (process::parent_pid() != pid || is_adopter(pid));
-        Ok(if was_replaced || watch.has_exited() { Owner::Gone } else { Owner::Watched(watch) })
     }
 
-    /// The parent, if that is still the process `expected`.
     pub fn parent_if(expected: Pid) -> io::Result<Owner> {
         if process::parent_pid() == 0 {
             return Ok(Owner::OutOfSight);
         }
-        let owner = Owner::find(Some(expected as u32))?;
+        let owner = Owner::watch(&[expected])?;
         Ok(if process::parent_pid() == expected { owner } else { Owner::Gone })
+    }
+
+    pub fn behind_launchers(
+        provider: &[impl AsRef<[u8]>],
+        in_background: bool,
+    ) -> io::Result<Owner> {
+        // `nohup` is how a user says that the job is to outlive whoever started it.
+        if signal::is_ignored(libc::SIGHUP) {
+            return Owner::find(None);
+        }
+        Owner::of_ancestors(&ancestors_to_the_owner(provider), in_background)
+    }
+
+    /// `line` leads from the parent to the owner, which is 0 if it is outside our pid namespace.
+    fn of_ancestors(line: &[Pid], owner_alone: bool) -> io::Result<Owner> {
+        let watched = if owner_alone { &line[line.len().saturating_sub(1)..] } else { line };
+        let owner = Owner::watch(watched)?;
+        // One of them may have died, and its pid have been reused, before the watch was opened.
+        // Its child then has another parent.
+        let children = std::iter::once(process::own_pid()).chain(line.iter().copied());
+        let is_broken = |(child, &parent): (Pid, &Pid)| {
+            parent_of(child).is_some_and(|now| now != parent) || is_adopter(parent, child)
+        };
+        Ok(if children.zip(line).any(is_broken) { Owner::Gone } else { owner })
+    }
+
+    fn watch(pids: &[Pid]) -> io::Result<Owner> {
+        let in_sight = pids.strip_suffix(&[0]).unwrap_or(pids);
+        if in_sight.is_empty() {
+            return Ok(Owner::OutOfSight);
+        }
+        let watch = ExitWatch::open(in_sight)?.filter(|watch| !watch.has_exited());
+        Ok(watch.map_or(Owner::Gone, Owner::Watched))
     }
 
     pub fn after_fork(self) -> io::Result<Owner> {
@@ -54,8 +78,12 @@ impl Owner {
         }
     }
 
+    fn pids(&self) -> &[Pid] {
+        if let Owner::Watched(watch) = self { watch.pids() } else { &[] }
+    }
+
     pub fn pid(&self) -> Option<Pid> {
-        if let Owner::Watched(watch) = self { Some(watch.pid()) } else { None }
+        self.pids().last().copied()
     }
 
     /// Readable when it is worth asking [`is_gone`](Owner::is_gone).
@@ -71,23 +99,72 @@ impl Owner {
         }
     }
 
-    /// For when one of its pipes has closed, which at a death comes before the exit is announced.
     pub fn fate(&self) -> Fate {
-        let dying = self.pid().map_or(Ok(false), os::is_dying);
-        // Asked second: if it is still not gone, the pid was its own when the table was read.
-        match (dying, self.is_gone()) {
-            (_, true) | (Ok(true), _) => Fate::Gone,
-            (Ok(false), false) => Fate::Alive,
-            (Err(_), false) => Fate::Unsure,
+        let dying: Vec<_> = self.pids().iter().map(|&pid| os::is_dying(pid).ok()).collect();
+        // Asked second: if none is gone yet, the pids were their own when the table was read.
+        if self.is_gone() || dying.contains(&Some(true)) {
+            Fate::Gone
+        } else if dying.contains(&None) {
+            Fate::Unsure
+        } else {
+            Fate::Alive
         }
     }
 }
 
-/// Whether there is evidence that `parent` only inherited us from an owner that is dead.
-fn is_adopter(parent: Pid) -> bool {
-    let Ok(session) = process::session_of(0) else { return false };
-    if session == process::own_pid() {
-        // We were detached on purpose, so the session says nothing; but our streams do.
+impl WatchOwner for Owner {
+    fn find(named: Option<u32>) -> io::Result<Owner> {
+        Owner::find(named)
+    }
+
+    fn parent_if(expected: Pid) -> io::Result<Owner> {
+        Owner::parent_if(expected)
+    }
+
+    fn behind_launchers(provider: &[impl AsRef<[u8]>], in_background: bool) -> io::Result<Owner> {
+        Owner::behind_launchers(provider, in_background)
+    }
+
+    fn pid(&self) -> Option<Pid> {
+        Owner::pid(self)
+    }
+
+    fn is_gone(&self) -> bool {
+        Owner::is_gone(self)
+    }
+
+    fn fate(&self) -> Fate {
+        Owner::fate(self)
+    }
+}
+
+fn ancestors_to_the_owner(provider: &[impl AsRef<[u8]>]) -> Vec<Pid> {
+    let arguments: Vec<_> = std::env::args_os().skip(1).map(OsStringExt::into_vec).collect();
+    let invocation = Invocation::new(&arguments, provider);
+    let is_launcher = |&pid: &Pid| {
+        pid > 0 && os::arguments(pid).is_ok_and(|words| invocation.is_launched_by(&words))
+    };
+    let mut line = vec![process::parent_pid()];
+    while let Some(above) = line.last().copied().filter(is_launcher).and_then(parent_of) {
+        line.push(above);
+    }
+    line
+}
+
+fn parent_of(pid: Pid) -> Option<Pid> {
+    match pid == process::own_pid() {
+        true => Some(process::parent_pid()),
+        false => Some(os::inspect(pid).ok()??.parent),
+    }
+}
+
+/// Whether there is evidence that `parent` only inherited `child` from an owner that is dead.
+fn is_adopter(parent: Pid, child: Pid) -> bool {
+    let Some(session) = process::session_of(child).ok().filter(|_| parent > 0) else {
+        return false;
+    };
+    if session == child {
+        // It was detached on purpose, so the session says nothing; but our streams do.
         return fd::has_hung_up(fd::standard(STDIN))
             && [STDOUT, STDERR].map(fd::standard).into_iter().all(fd::has_lost_its_reader);
     }
@@ -98,9 +175,9 @@ fn is_adopter(parent: Pid) -> bool {
     }
 }
 
-/// Whether `leader` began in `session`, and so may have started us there before it left for a
-/// session of its own. A supervisor at a terminal does that.
+/// Whether `leader` began in `session`, and so may have started a child there before it left for
+/// a session of its own. A supervisor at a terminal does that.
 fn came_from(session: Pid, leader: Pid) -> bool {
-    let Ok(Some(leader)) = os::inspect(leader) else { return false };
-    leader.parent > 0 && process::session_of(leader.parent).is_ok_and(|its| its == session)
+    let parent = parent_of(leader).filter(|&parent| parent > 0);
+    parent.is_some_and(|parent| process::session_of(parent).is_ok_and(|its| its == session))
 }

@@ -1,81 +1,106 @@
-//! Waiting for the exit of a process that need not be our child.
+//! Waiting for the exit of processes that need not be our children.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use mio::unix::SourceFd;
+use mio::{Interest, Poll, Token};
 
 use super::fd::{self, Want};
-use super::{backend, os, table};
+use super::{backend, os, process, table};
 use crate::model::identity::{Identity, Pid};
 
-/// Readable when the process has exited, and on some systems also when it only may have.
+/// Readable when one of its processes has exited, and on some systems also when one only may have.
 #[derive(Debug)]
 pub(crate) struct ExitWatch {
-    pid: Pid,
+    pids: Vec<Pid>,
     means: Means,
 }
 
 #[derive(Debug)]
 enum Means {
-    Descriptor(OwnedFd),
-    Events { events: os::ProcessEvents, identity: Identity },
+    /// `any` stands for the one process, or else for all of `_each`, which have to stay open.
+    Descriptors {
+        any: OwnedFd,
+        _each: Vec<OwnedFd>,
+    },
+    Events {
+        events: os::ProcessEvents,
+        identities: Vec<Identity>,
+    },
 }
 
 impl ExitWatch {
-    /// Watches whichever process has `pid` now. `None` if there is none.
-    pub fn open(pid: Pid) -> io::Result<Option<ExitWatch>> {
-        let means = match backend::open_process(pid) {
-            Ok(handle) => Means::Descriptor(handle),
-            Err(_) if !super::process::pid_is_taken(pid) => return Ok(None),
-            Err(_) => Means::of_events(table::identify(pid))?,
+    /// Watches whichever processes have these pids now. `None` if one of the pids is free.
+    pub fn open(pids: &[Pid]) -> io::Result<Option<ExitWatch>> {
+        let handles = pids.iter().map(|&pid| backend::open_process(pid)).collect::<io::Result<_>>();
+        let means = match handles.and_then(Means::of_descriptors) {
+            Ok(means) => means,
+            Err(_) if !pids.iter().all(|&pid| process::pid_is_taken(pid)) => return Ok(None),
+            Err(_) => Means::of_events(pids.iter().map(|&pid| table::identify(pid)).collect())?,
         };
-        Ok(Some(ExitWatch { pid, means }))
+        Ok(Some(ExitWatch { pids: pids.to_vec(), means }))
     }
 
-    pub fn pid(&self) -> Pid {
-        self.pid
+    pub fn pids(&self) -> &[Pid] {
+        &self.pids
     }
 
     /// The same watch, for use in a fork of the process that opened it. It must come before the
     /// fork opens anything else.
     pub fn after_fork(self) -> io::Result<ExitWatch> {
         match self.means {
-            Means::Descriptor(_) => Ok(self),
-            Means::Events { events, identity } => {
+            Means::Descriptors { .. } => Ok(self),
+            Means::Events { events, identities } => {
                 events.abandon_after_fork();
-                Ok(ExitWatch { pid: self.pid, means: Means::of_events(identity)? })
+                Ok(ExitWatch { pids: self.pids, means: Means::of_events(identities)? })
             }
         }
     }
 
+    /// Whether any of them has.
     pub fn has_exited(&self) -> bool {
         match &self.means {
-            Means::Descriptor(handle) => {
+            Means::Descriptors { any, .. } => {
                 // An exit is announced only once, so a call that fails must not hide it.
-                let ready = || fd::is_ready(handle.as_fd(), Want::Read);
-                let is_gone = |_| table::is_gone(Identity::unverified(self.pid));
-                ready().or_else(|_| ready()).unwrap_or_else(is_gone)
+                let ready = || fd::is_ready(any.as_fd(), Want::Read);
+                let is_gone = |&pid: &Pid| table::is_gone(Identity::unverified(pid));
+                ready().or_else(|_| ready()).unwrap_or_else(|_| self.pids.iter().any(is_gone))
             }
-            // Once it is gone the news stays unread, so that the descriptor stays readable.
-            Means::Events { identity, .. } if table::is_gone(*identity) => true,
-            Means::Events { events, identity } => {
-                events.take().exited.contains(&identity.pid) || table::is_gone(*identity)
+            Means::Events { events, identities } => {
+                let is_gone = || identities.iter().any(|&identity| table::is_gone(identity));
+                // Once one is gone the news stays unread, so that the descriptor stays readable.
+                is_gone() || !events.take().exited.is_empty() || is_gone()
             }
         }
     }
 }
 
 impl Means {
-    fn of_events(identity: Identity) -> io::Result<Means> {
+    fn of_descriptors(mut each: Vec<OwnedFd>) -> io::Result<Means> {
+        if each.len() == 1 {
+            return Ok(Means::Descriptors { any: each.remove(0), _each: each });
+        }
+        // Nobody takes its events, so from the first exit on it stays readable, in a fork too.
+        let poll = Poll::new()?;
+        for handle in &each {
+            let mut source = SourceFd(&handle.as_raw_fd());
+            poll.registry().register(&mut source, Token(0), Interest::READABLE)?;
+        }
+        Ok(Means::Descriptors { any: fd::duplicate(poll.as_raw_fd())?, _each: each })
+    }
+
+    fn of_events(identities: Vec<Identity>) -> io::Result<Means> {
         let events = os::ProcessEvents::new()?;
-        events.watch_exit(identity.pid)?;
-        Ok(Means::Events { events, identity })
+        identities.iter().try_for_each(|identity| events.watch_exit(identity.pid))?;
+        Ok(Means::Events { events, identities })
     }
 }
 
 impl AsFd for ExitWatch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match &self.means {
-            Means::Descriptor(handle) => handle.as_fd(),
+            Means::Descriptors { any, .. } => any.as_fd(),
             Means::Events { events, .. } => events.as_fd(),
         }
     }

@@ -1,0 +1,3 @@
+//! What every platform does for the rest, one job to a file.
+
+pub(crate) mod owner;

@@ -1,0 +1,43 @@
+//! Watching the owner: who it is, and whether it is still there.
+
+use std::io;
+
+use crate::model::identity::Pid;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fate {
+    Alive,
+    /// Dead, or past the point of no return.
+    Gone,
+    Unsure,
+}
+
+/// The process whose end stops a tree, and the launchers in between, whose end does too.
+///
+/// It stands for the processes that were found, also once their pids have been reused. An owner
+/// that has died before it was looked for is no error: it is gone from the start.
+#[allow(dead_code)]
+pub(crate) trait WatchOwner: Sized {
+    /// Exactly the process `named`, or else the parent.
+    fn find(named: Option<u32>) -> io::Result<Self>;
+
+    /// The parent, if that is still the process `expected`. It is for a library's host.
+    fn parent_if(expected: Pid) -> io::Result<Self>;
+
+    /// The first ancestor that is no [launcher](crate::model::launcher) of `provider`, which is
+    /// the program and its arguments. An ancestor that cannot be read is no launcher.
+    ///
+    /// With `in_background` this process is about to return while the run goes on. Its launchers
+    /// will return with it, so only the owner is watched.
+    fn behind_launchers(provider: &[impl AsRef<[u8]>], in_background: bool) -> io::Result<Self>;
+
+    /// The owner's, and never a launcher's. `None` where no owner was there to be watched.
+    fn pid(&self) -> Option<Pid>;
+
+    /// Whether the owner or a launcher has ended. It does not block.
+    fn is_gone(&self) -> bool;
+
+    /// For when one of the owner's pipes has closed, which at a death comes before the exit is
+    /// announced.
+    fn fate(&self) -> Fate;
+}
