@@ -9,7 +9,7 @@ use std::thread;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::calls::{self, Failure, Held};
-use crate::support::{ORPHANLESS, Process, Started};
+use crate::support::{ORPHANLESS, Process, Started, require};
 use crate::sys::Listener;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,14 +57,11 @@ impl Log {
 pub struct Injector(Arc<Mutex<Log>>);
 
 impl Injector {
-    /// Says so where it is not.
+    /// Where it is not, the test is skipped.
     pub fn is_available() -> bool {
         static WORKS: LazyLock<bool> =
             LazyLock::new(|| thread::spawn(|| Listener::install(&[], &[]).is_ok()).join().unwrap());
-        if !*WORKS {
-            eprintln!("skipped: it needs seccomp's user notification, as of Linux 5.19");
-        }
-        *WORKS
+        require(*WORKS, "it needs seccomp's user notification, as of Linux 5.19")
     }
 
     pub fn start(mut command: Command, rule: Rule, is_paused: bool) -> (Started, Injector) {

@@ -1,25 +1,15 @@
 //! Containers: a `/proc` that is missing or is another's, and the place of the first process.
 
-use std::process::Command;
-
 use nix::sys::signal::Signal;
 
-use crate::support::{ENDLESS, Process, Scene, Started, until};
+use crate::support::{CONTAINER, ENDLESS, OWN_MOUNTS, Process, Scene, Started, unshare, until};
 
-const CONTAINER: &[&str] = &["--pid", "--fork", "--kill-child", "--mount-proc"];
 const ESCAPEES: &str = "fork { setsid note:SIGTERM fork { setsid up hang } up hang } \
                         fork { setsid note:SIGTERM up hang }";
 
-/// Starts `words` in a user namespace and those of `flags`, or says why the test is skipped.
-fn unshared(scene: &Scene, flags: &[&str], words: &[String]) -> Option<Started> {
-    let unshare = [&["unshare", "--user", "--map-root-user"], flags].concat();
-    let probe = Command::new(unshare[0]).args(&unshare[1..]).arg("true").output();
-    if !probe.is_ok_and(|output| output.status.success()) {
-        eprintln!("skipped: `{}` does not work here", unshare.join(" "));
-        return None;
-    }
-    let words: Vec<&str> = unshare.into_iter().chain(words.iter().map(String::as_str)).collect();
-    Some(scene.start(&words))
+/// Starts `words` in the namespaces of these options, or skips the test.
+fn unshared(scene: &Scene, options: &str, words: &[String]) -> Option<Started> {
+    Some(scene.start(&[&unshare(options)?, words].concat()))
 }
 
 /// The pids in the journal and the report are those of the namespace, and no use out here.
@@ -47,7 +37,7 @@ fn without_proc_the_escapees_are_still_stopped() {
     let scene = Scene::new();
     let hide = ["sh", "-c", r#"mount -t tmpfs none /proc && exec "$@""#, "sh"].map(String::from);
     let words = [&hide[..], &leaving_helpers(&scene)].concat();
-    let Some(mut run) = unshared(&scene, &["--mount"], &words) else { return };
+    let Some(mut run) = unshared(&scene, OWN_MOUNTS, &words) else { return };
     assert_root_left_nothing(&scene, &[]);
     let output = run.finish();
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(7), &b"hello"[..]));
@@ -59,7 +49,9 @@ fn the_proc_of_another_pid_namespace_is_not_believed() {
     // The first process stays, or the kernel would clear the namespace itself.
     let first = scene.standin("name:first note-all own:null {");
     let words = [first, leaving_helpers(&scene), vec!["}".into(), "hang".into()]].concat();
-    let Some(run) = unshared(&scene, &["--pid", "--fork", "--kill-child"], &words) else { return };
+    let Some(run) = unshared(&scene, "--map-root-user --pid --fork --kill-child", &words) else {
+        return;
+    };
     assert_root_left_nothing(&scene, &[run.process(), first_child(run.process())]);
     assert_eq!(scene.all("first", "SIGTERM"), []);
 }

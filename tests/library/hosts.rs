@@ -7,7 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::signal::Signal;
 
 use crate::stage::{HOST, STUBBORN, alone, standin};
-use crate::support::{NOBODY, ORPHANLESS, Scene, Started, assert_tree_gone};
+use crate::support::{
+    NOBODY, ORPHANLESS, Scene, Started, assert_tree_gone, can_act_as_nobody, require,
+};
 
 /// The words that run `host` with these steps, and with the stand-in as its provider.
 fn hosting(scene: &Scene, host: &str, steps: &str, provider: &str) -> Vec<String> {
@@ -129,14 +131,13 @@ fn a_host_spawns_after_its_executable_was_replaced() {
 fn a_setuid_or_setgid_host_is_never_a_supervisor() {
     for (user, group, mode) in [(Some(NOBODY), None, 0o4500), (None, Some(NOBODY), 0o2510)] {
         let scene = Scene::new();
-        let copy = copy_of_host(&scene);
         let flags = nix::sys::statvfs::statvfs(scene.folder()).unwrap().flags();
-        if flags.contains(nix::sys::statvfs::FsFlags::ST_NOSUID)
-            || !nix::unistd::geteuid().is_root()
-            || std::os::unix::fs::chown(&copy, user, group).is_err()
-        {
-            return eprintln!("skipped: it takes root, and a /tmp that allows setuid programs");
+        let allows_setuid = !flags.contains(nix::sys::statvfs::FsFlags::ST_NOSUID);
+        if !can_act_as_nobody() || !require(allows_setuid, "/tmp allows no setuid programs") {
+            return;
         }
+        let copy = copy_of_host(&scene);
+        std::os::unix::fs::chown(&copy, user, group).unwrap();
         fs::write(scene.path("journal"), "").unwrap();
         for (name, mode) in [("host", mode), ("journal", 0o666), ("", 0o711)] {
             fs::set_permissions(scene.path(name), fs::Permissions::from_mode(mode)).unwrap();

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use orphanless::{Child, Command, Report, Verdict};
 
-use crate::support::{Process, Scene, Started, assert_tree_gone};
+use crate::support::{Process, Scene, Started, assert_tree_gone, rerun};
 
 /// A host that does what its arguments say.
 pub const HOST: &str = env!("CARGO_BIN_EXE_standin_host");
@@ -19,8 +19,6 @@ pub const BRIEF: Duration = Duration::from_millis(100);
 /// A root and a helper in a session of its own, which both outlast SIGTERM.
 pub const STUBBORN: &str = "note:SIGTERM fork { setsid up hang } up hang";
 
-const IS_ALONE: &str = "LIBRARY_TEST_IS_ALONE";
-
 /// Runs the calling test again in a new process, and `test` only there. No process, zombie or
 /// descriptor may be left after it.
 pub fn alone(test: impl FnOnce(&Scene)) {
@@ -29,20 +27,17 @@ pub fn alone(test: impl FnOnce(&Scene)) {
 
 /// The same, in the namespaces that these options of `unshare` make.
 #[cfg(target_os = "linux")]
-pub fn alone_unshared(options: &[&str], test: impl FnOnce(&Scene)) {
-    let can_unshare = || {
-        let trial = std::process::Command::new("unshare").args(options).arg("true").output();
-        trial.is_ok_and(|trial| trial.status.success())
-    };
-    match std::env::var_os(IS_ALONE).is_some() || can_unshare() {
-        true => alone_under(&[&["unshare"], options].concat(), test),
-        false => eprintln!("skipped: `unshare {}` fails here", options.join(" ")),
+pub fn alone_unshared(options: &str, test: impl FnOnce(&Scene)) {
+    if rerun::is_inside() {
+        alone(test);
+    } else if let Some(apart) = crate::support::unshare(options) {
+        alone_under(&apart, test);
     }
 }
 
-fn alone_under(wrapper: &[&str], test: impl FnOnce(&Scene)) {
+fn alone_under(wrapper: &[String], test: impl FnOnce(&Scene)) {
     let scene = Scene::new();
-    if std::env::var_os(IS_ALONE).is_some() {
+    if rerun::is_inside() {
         let before = open_descriptors();
         test(&scene);
         assert_eq!(
@@ -54,15 +49,9 @@ fn alone_under(wrapper: &[&str], test: impl FnOnce(&Scene)) {
         return assert_eq!(scene.running(), [], "a process is left");
     }
 
-    let (program, thread) = (std::env::current_exe().expect("a path"), std::thread::current());
-    let (program, name) = (program.to_str().expect("UTF-8"), thread.name().expect("a test"));
-    let words = [wrapper, &[program, "--exact", name, "--include-ignored", "--nocapture"]].concat();
-    let mut command = scene.command(&words);
-    let started = command.env(IS_ALONE, "1").stdin(Stdio::null()).spawn().expect("a start");
-    let output = Started(started).finish();
-    eprint!("{}", String::from_utf8_lossy(&output.stderr));
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && stdout.contains(" 1 passed"), "{stdout}");
+    let mut command = scene.command(&[wrapper, &rerun::words()].concat());
+    let started = command.env(rerun::VARIABLE, "1").stdin(Stdio::null()).spawn().expect("a start");
+    rerun::adopt_outcome(&Started(started).finish());
     scene.await_none();
 }
 

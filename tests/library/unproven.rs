@@ -13,15 +13,12 @@ use crate::stage::{
     BRIEF, HOST, STUBBORN, alone, alone_unshared, assert_none_seen_alive, spawn_up, standin,
     supervisors,
 };
-use crate::support::{NOBODY, Process, Scene};
+use crate::support::{NOBODY, Process, Scene, can_act_as_nobody, require};
 use crate::sys;
 
 fn can_have_survivors() -> bool {
-    let can = sys::give_up_signalling_others();
-    if !can {
-        eprintln!("skipped: only root can start a process of another user");
-    }
-    can
+    can_act_as_nobody()
+        && require(sys::give_up_signalling_others(), "CAP_KILL cannot be given up here")
 }
 
 /// A child with a helper that may not be signalled, and that ends when its stdin is dropped.
@@ -109,14 +106,14 @@ fn a_root_that_may_not_be_signalled_is_live_after_the_force() {
 
 #[test]
 fn a_guard_that_only_a_later_close_can_kill_leaves_no_zombie() {
+    if !can_act_as_nobody() {
+        return;
+    }
     alone(|scene| {
         let mut child = spawn_up(scene, &mut hasty(scene, "up hang"));
         supervisors(&child).into_iter().for_each(Process::freeze);
         let act_as = |user: u32| setresuid(user.into(), user.into(), Uid::from_raw(0));
-        if !Uid::effective().is_root() || act_as(NOBODY).is_err() {
-            eprintln!("skipped: only root can act as another user");
-            return drop(child.kill());
-        }
+        act_as(NOBODY).unwrap();
         assert_eq!(child.close().unwrap().tree, Some(Verdict::Live));
         act_as(0).unwrap();
         assert_none_seen_alive(&child.close().unwrap());
@@ -125,7 +122,7 @@ fn a_guard_that_only_a_later_close_can_kill_leaves_no_zombie() {
 
 #[test]
 fn a_survivor_that_the_table_hides_later_is_kept() {
-    alone_unshared(&["--mount"], |scene| {
+    alone_unshared("--mount", |scene| {
         let Some((mut child, survivor, its_stdin)) = with_survivor(scene) else { return };
         let first = child.close().unwrap();
         let entry = format!("/proc/{}", survivor.0);

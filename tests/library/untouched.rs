@@ -135,12 +135,11 @@ fn a_host_may_have_closed_its_standard_streams() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_pid_that_the_host_has_reaped_and_reused_is_left_alone() {
-    let own_pids = ["--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
-    crate::stage::alone_unshared(&own_pids, |scene| {
+    crate::stage::alone_unshared(crate::support::CONTAINER, |scene| {
         let mut child = standin(scene, "hang").timeout(BRIEF).spawn().unwrap();
         let guard = nix::sys::wait::wait().unwrap().pid().unwrap().as_raw();
         if std::fs::write("/proc/sys/kernel/ns_last_pid", (guard - 1).to_string()).is_err() {
-            return eprintln!("skipped: the next pid cannot be chosen here");
+            return crate::support::skip("the next pid cannot be chosen here");
         }
         let mut own = scene.start(&scene.standin("eof exit:6"));
         assert_eq!(own.process().0, guard);

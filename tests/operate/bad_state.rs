@@ -7,8 +7,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use nix::sys::stat::Mode;
 use serde_json::{Value, json};
 
-use crate::desk::{Said, read, say_skipped, write};
-use crate::support::{ORPHANLESS, Scene};
+use crate::desk::{Said, read, write};
+use crate::support::{NOBODY, ORPHANLESS, Scene};
 
 const RECORD_LIMIT: usize = 128 << 10;
 
@@ -264,11 +264,20 @@ fn a_state_folder_that_takes_no_bytes_stops_only_a_keyed_run() {
 
 #[test]
 fn a_read_only_state_folder_stops_only_a_keyed_run() {
-    if nix::unistd::geteuid().is_root() {
-        return say_skipped("root can write anywhere; `privileged` has the same for another user");
-    }
     let scene = Scene::new();
     fs::create_dir(scene.path("state")).expect("a folder");
     fs::set_permissions(scene.path("state"), fs::Permissions::from_mode(0o500)).expect("a mode");
-    assert_only_a_key_needs_the_registry(|words| scene.binary(words), "Permission denied");
+    if !nix::unistd::geteuid().is_root() {
+        return assert_only_a_key_needs_the_registry(
+            |words| scene.binary(words),
+            "Permission denied",
+        );
+    }
+    // Root can write anywhere.
+    let Some(scene) = scene.shared() else { return };
+    std::os::unix::fs::chown(scene.path("state"), Some(NOBODY), None).expect("an owner");
+    assert_only_a_key_needs_the_registry(
+        |words| scene.as_nobody("state", words),
+        "Permission denied",
+    );
 }

@@ -1,7 +1,8 @@
 //! What an operator does in a scene: starts several runs, asks about them, and spoils their state.
 
 use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,7 +12,7 @@ use nix::sys::signal::Signal;
 use orphanless::Registry;
 use serde_json::Value;
 
-use crate::support::{ORPHANLESS, Process, Scene, Started, until};
+use crate::support::{NOBODY, ORPHANLESS, Process, Scene, Started, can_act_as_nobody, until};
 
 /// A root, and a helper that has left its session and survives SIGTERM.
 pub const WITH_ESCAPEE: &str = "fork { setsid note:SIGTERM up hang } up hang";
@@ -67,6 +68,26 @@ fn event_in(scene: &Scene, report: &str, name: &str) -> Value {
 }
 
 impl Scene {
+    /// Lets another user enter, gives them the folder `theirs`, and a copy of the binary that they
+    /// can run. Where there is no other user, the test is skipped.
+    pub fn shared(self) -> Option<Scene> {
+        can_act_as_nobody().then(|| {
+            fs::create_dir(self.path("theirs")).expect("a folder");
+            chown(self.path("theirs"), Some(NOBODY), None).expect("an owner");
+            fs::set_permissions(self.folder(), fs::Permissions::from_mode(0o755)).expect("a mode");
+            assert!(self.run(&["install", "-m", "755", ORPHANLESS, "orphanless"]).status.success());
+            self
+        })
+    }
+
+    /// The binary of a shared scene as that user runs it, with this state folder.
+    pub fn as_nobody(&self, state: &str, words: &str) -> Command {
+        let mut command = self.command(&[self.path("orphanless")]);
+        command.args(words.split_whitespace()).env("ORPHANLESS_STATE_DIR", self.path(state));
+        command.uid(NOBODY).gid(NOBODY);
+        command
+    }
+
     /// `steps` has to journal `up`.
     #[track_caller]
     pub fn live(&self, options: &str, steps: &str) -> Live<'_> {
@@ -272,22 +293,4 @@ pub fn cell<'a>(table: &'a str, row: usize, title: &str) -> &'a str {
     let at = format!(" {}", lines[0]).find(&format!(" {title}")).expect("a column");
     assert!(at == 0 || lines[row][..at].ends_with("  "), "{title} is not aligned in\n{table}");
     lines[row][at..].split("  ").next().expect("a cell")
-}
-
-/// Whether this command succeeds here. If not, it says that the test is skipped.
-pub fn can_run(words: &str) -> bool {
-    let mut parts = words.split_whitespace();
-    let output = Command::new(parts.next().expect("a program")).args(parts).output();
-    let works = output.is_ok_and(|output| output.status.success());
-    if !works {
-        say_skipped(&format!("`{words}` does not work here"));
-    }
-    works
-}
-
-/// Past the harness's capture, so that it shows for a test that passes.
-pub fn say_skipped(reason: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let line = format!("skipped {test}: {reason}\n");
-    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).expect("stderr");
 }

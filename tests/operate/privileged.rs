@@ -2,51 +2,30 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::json;
 
 use crate::bad_state::assert_only_a_key_needs_the_registry;
-use crate::desk::{Said, can_run, entries, json, process, read, say_skipped};
+use crate::desk::{Said, entries, json, process, read};
 use crate::format::{SAMPLE, shape};
-use crate::support::{NOBODY, ORPHANLESS, Scene, assert_tree_gone};
-
-/// A scene that another user can enter, with a copy of the binary that they can run.
-fn shared_scene() -> Option<Scene> {
-    let scene = Scene::new();
-    fs::create_dir(scene.path("theirs")).expect("a folder");
-    if !nix::unistd::geteuid().is_root() || chown(scene.path("theirs"), Some(NOBODY), None).is_err()
-    {
-        say_skipped("only root can act as another user");
-        return None;
-    }
-    set_mode(scene.folder(), 0o755);
-    assert!(scene.run(&["install", "-m", "755", ORPHANLESS, "orphanless"]).status.success());
-    Some(scene)
-}
+use crate::support::{
+    NOBODY, ORPHANLESS, OWN_MOUNTS, Scene, assert_tree_gone, can_act_as_nobody, can_run, unshare,
+};
 
 fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).expect("a mode");
 }
 
-fn as_nobody(scene: &Scene, state: &str, words: &str) -> Command {
-    let mut command = scene.command(&[scene.path("orphanless")]);
-    command.args(words.split_whitespace()).env("ORPHANLESS_STATE_DIR", scene.path(state));
-    command.uid(NOBODY).gid(NOBODY);
-    command
-}
-
 #[test]
 fn another_user_cannot_stop_a_run_even_with_a_copy_of_its_record() {
-    let Some(scene) = shared_scene() else { return };
+    let Some(scene) = Scene::new().shared() else { return };
     let run = scene.live("--term-grace 0 --reap-timeout 0 --drain-timeout 0", "note-all up hang");
-    Said::by(&mut as_nobody(&scene, "state", "stop --all")).assert_failure(125, &["state folder"]);
+    Said::by(&mut scene.as_nobody("state", "stop --all")).assert_failure(125, &["state folder"]);
 
     let script = "cp -R state/. theirs && chown -R 65534 theirs";
     assert!(scene.run(&["sh", "-c", script]).status.success());
-    let said = Said::by(&mut as_nobody(&scene, "theirs", "stop --all --now --json"));
+    let said = Said::by(&mut scene.as_nobody("theirs", "stop --all --now --json"));
     assert_eq!((said.code, &json(said.stdout.as_bytes())[0]["tree"]), (Some(1), &json!("live")));
     scene.assert_untouched(run.root);
     assert_eq!(scene.column("list", "state"), ["running"]);
@@ -54,16 +33,16 @@ fn another_user_cannot_stop_a_run_even_with_a_copy_of_its_record() {
 
 #[test]
 fn match_passes_over_the_orphans_of_another_user() {
-    let Some(scene) = shared_scene() else { return };
+    let Some(scene) = Scene::new().shared() else { return };
     scene.start(&scene.standin("fork { up hang }")).wait();
     let words = format!("reclaim --match {} --json", scene.path("journal").display());
-    assert_eq!(Said::by(&mut as_nobody(&scene, "theirs", &words)).success(), "[]\n");
+    assert_eq!(Said::by(&mut scene.as_nobody("theirs", &words)).success(), "[]\n");
     assert_ne!(scene.cli(&words).success(), "[]\n");
 }
 
 #[test]
 fn a_state_folder_that_another_user_made_first_is_refused_and_left_as_it_is() {
-    let Some(scene) = shared_scene() else { return };
+    let Some(scene) = Scene::new().shared() else { return };
     fs::rename(scene.path("theirs"), scene.path("state")).expect("a move");
     set_mode(&scene.path("state"), 0o1777);
     assert_only_a_key_needs_the_registry(|words| scene.binary(words), "another user");
@@ -73,20 +52,20 @@ fn a_state_folder_that_another_user_made_first_is_refused_and_left_as_it_is() {
 
 #[test]
 fn a_folder_of_roots_serves_whoever_can_write_to_it() {
-    let Some(scene) = shared_scene() else { return };
+    let Some(scene) = Scene::new().shared() else { return };
     fs::create_dir(scene.path("state")).expect("a folder");
     set_mode(&scene.path("state"), 0o555);
-    assert_only_a_key_needs_the_registry(|words| as_nobody(&scene, "state", words), "denied");
+    assert_only_a_key_needs_the_registry(|words| scene.as_nobody("state", words), "denied");
 
     set_mode(&scene.path("state"), 0o777);
-    Said::by(&mut as_nobody(&scene, "state", "--key web -- true")).success();
+    Said::by(&mut scene.as_nobody("state", "--key web -- true")).success();
     assert_only_a_key_needs_the_registry(|words| scene.binary(words), "not a folder of this user");
     assert_eq!(scene.ask("sweep")["folders"], 0);
 }
 
 #[test]
 fn a_record_of_another_user_or_an_unreadable_one_is_neither_believed_nor_removed() {
-    let Some(scene) = shared_scene() else { return };
+    let Some(scene) = Scene::new().shared() else { return };
     // A sidecar, since a supervisor would write its record again.
     let _sidecar = scene.start(&scene.standin("publish:own:1 hang"));
     scene.saw("root", "published");
@@ -97,18 +76,16 @@ fn a_record_of_another_user_or_an_unreadable_one_is_neither_believed_nor_removed
 
     let script = "cp -R state/. theirs && chown -R 65534 theirs && chmod 0 theirs/*/run-*";
     assert!(scene.run(&["sh", "-c", script]).status.success());
-    let swept = Said::by(&mut as_nobody(&scene, "theirs", "sweep --json")).success();
+    let swept = Said::by(&mut scene.as_nobody("theirs", "sweep --json")).success();
     assert_eq!(json(swept.as_bytes())["kept"], 1);
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs capabilities")]
 fn a_supervisor_that_gives_up_leaves_its_survivors_holding_the_key() {
-    if !nix::unistd::geteuid().is_root() {
-        return say_skipped("only root can start a process that it may not signal");
-    }
     let (powerless, other) =
         ("setpriv --bounding-set -kill --inh-caps -kill", "setpriv --reuid 65534");
-    if !can_run(&format!("{powerless} {other} true")) {
+    if !can_act_as_nobody() || !can_run(&format!("{powerless} {other} true")) {
         return;
     }
     let scene = Scene::new();
@@ -140,14 +117,14 @@ fn a_supervisor_that_gives_up_leaves_its_survivors_holding_the_key() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs namespaces")]
 fn a_run_in_another_pid_namespace_is_unknown_holds_its_key_and_can_be_stopped() {
-    let unshare = "unshare --map-current-user --pid --fork --kill-child --mount-proc";
-    if !can_run(&format!("{unshare} true")) {
+    let Some(apart) = unshare("--map-current-user --pid --fork --kill-child --mount-proc") else {
         return;
-    }
+    };
     let scene = Scene::new();
     let run = scene.supervised("--key web", &scene.standin("up hang"));
-    let mut run = scene.start(&unshare.split(' ').map(String::from).chain(run).collect::<Vec<_>>());
+    let mut run = scene.start(&[apart, run].concat());
     scene.event("started");
     assert_eq!(scene.column("list", "state"), ["unknown"]);
     assert_eq!(scene.ask("sweep")["kept"], 1);
@@ -160,16 +137,14 @@ fn a_run_in_another_pid_namespace_is_unknown_holds_its_key_and_can_be_stopped() 
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs namespaces")]
 fn a_full_state_folder_stops_only_a_keyed_run() {
-    let unshare = "unshare --map-root-user --mount";
-    if !can_run(&format!("{unshare} mount -t tmpfs none /tmp")) {
-        return;
-    }
+    let Some(apart) = unshare(OWN_MOUNTS) else { return };
     let scene = Scene::new();
     fs::create_dir(scene.path("state")).expect("a folder");
     let fill = "mount -t tmpfs -o size=4k none state; cat /dev/zero >state/all 2>&-; exec \"$@\"";
     let on_full_disk = |words: &str| {
-        let mut command = scene.command(&unshare.split(' ').collect::<Vec<_>>());
+        let mut command = scene.command(&apart);
         command.args(["sh", "-c", fill, "sh", ORPHANLESS]).args(words.split_whitespace());
         command
     };

@@ -192,7 +192,7 @@ fn options_that_cannot_work_are_refused() {
 #[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "it has no splice")]
 fn once_it_is_ready_the_relay_no_longer_reads_the_bulk() {
     if !std::fs::exists("/proc/self/io").unwrap_or(false) {
-        return crate::desk::say_skipped("this kernel does not count what a process reads");
+        return crate::support::skip("this kernel does not count what a process reads");
     }
     const BULK: u64 = 32 << 20;
     let scene = Scene::new();

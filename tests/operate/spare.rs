@@ -3,8 +3,8 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::desk::{Said, can_run, process};
-use crate::support::{Process, STANDIN, Scene, assert_tree_gone};
+use crate::desk::{Said, process};
+use crate::support::{Process, STANDIN, Scene, assert_tree_gone, can_run};
 
 fn spared(finished: &Value) -> Vec<Process> {
     let listed = finished["spared"].as_array().expect("a list").iter();

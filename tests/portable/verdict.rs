@@ -54,12 +54,8 @@ fn orphans_that_look_like_escapees_get_no_signal() {
 #[test]
 fn a_tree_that_was_seen_to_go_is_exited_where_no_stranger_casts_a_doubt() {
     let scene = Scene::new();
-    let apart = "unshare --user --map-root-user --pid --fork --mount-proc sh -c".split(' ');
-    let apart: Vec<String> = apart.chain([r#""$@"; exit"#, "sh"]).map(String::from).collect();
-    let trial = scene.command(&[&apart[..], &["true".into()]].concat()).output();
-    if !trial.is_ok_and(|trial| trial.status.success()) {
-        return eprintln!("skipped: `unshare` cannot make a pid namespace here");
-    }
+    let Some(mut apart) = crate::support::unshare(crate::support::CONTAINER) else { return };
+    apart.extend(["sh", "-c", r#""$@"; exit"#, "sh"].map(String::from));
     for (options, steps, verdict) in [
         ("", "fork { setsid fork { up hang } }", "exited"),
         ("--spare standin", "daemon { up hang }", "exited"),

@@ -46,7 +46,7 @@ fn detached_headless_chromium() {
         Some(name) => sandboxed(|it| {
             compare(it, "node owner.mjs browser", "command", &format!("{name} {OPTIONS}"));
         }),
-        None => eprintln!("skipped: there is no Chromium on PATH"),
+        None => crate::support::skip("there is no Chromium on PATH"),
     }
 }
 

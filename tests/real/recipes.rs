@@ -129,8 +129,8 @@ fn a_ci_step() {
 
 #[test]
 fn sparing_tmux() {
-    if Command::new("tmux").arg("-V").output().is_err() {
-        return eprintln!("skipped: there is no tmux on PATH");
+    if !crate::support::can_run("tmux -V") {
+        return;
     }
     sandboxed(|sandbox| {
         let command = recipe("Sparing tmux");

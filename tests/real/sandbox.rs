@@ -2,32 +2,33 @@
 //! scratch home and no network but loopback, every other process is one that it has caused, and
 //! the kernel kills them all when it ends.
 
+use std::env;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use serde_json::Value;
 
 use crate::install::{self, PROJECT};
-use crate::support::{ORPHANLESS, Process, Started};
+use crate::support::{
+    AT_LEISURE, CLOSELY, CONTAINER, ORPHANLESS, Process, Started, poll, rerun, unshare,
+};
 
-const INSIDE: &str = "ORPHANLESS_TEST_SANDBOX";
 /// Real programs start slowly on a busy machine.
 const START_PATIENCE: Duration = Duration::from_secs(180);
 
 /// Loopback is brought up as the root of a user namespace. A second one gives that up again, so
 /// that the programs run as they do for a user: Chromium with its own sandbox, for one.
-const ENTER: &str = "exec unshare --map-root-user --net --pid --mount-proc --kill-child sh -c \
-    'ip link set lo up && exec unshare --map-user=1000 --map-group=1000 \"$@\"' sh \"$@\"";
+const ENTER: &str = r#"ip link set lo up && exec unshare --map-user=1000 --map-group=1000 "$@""#;
 
 /// Runs `test` in the sandbox. Call it first in a `#[test]`.
 pub fn sandboxed(test: impl FnOnce(Sandbox)) {
     if Sandbox::is_entered() {
         return test(Sandbox::checked());
     }
+    let Some(apart) = unshare(&format!("{CONTAINER} --net")) else { return };
     let packages = install::packages();
     let home = tempfile::tempdir().expect("a scratch home");
     furnish(home.path(), packages);
@@ -38,22 +39,19 @@ pub fn sandboxed(test: impl FnOnce(Sandbox)) {
         .chain(env::split_paths(&inherited))
         .chain(["/usr/sbin".into(), "/sbin".into()]);
 
-    let mut again = Command::new("sh");
-    again.args(["-c", ENTER, "sh"]).arg(env::current_exe().expect("this test program"));
-    again.args(["--exact", "--nocapture", thread::current().name().expect("the test's name")]);
-    again.env_clear().env(INSIDE, "1").env("PATH", env::join_paths(path).expect("a PATH"));
+    let mut again = Command::new(&apart[0]);
+    again.args(&apart[1..]).args(["sh", "-c", ENTER, "sh"]).args(rerun::words());
+    again.env_clear().env(rerun::VARIABLE, "1").env("PATH", env::join_paths(path).expect("a PATH"));
     again.env("ORPHANLESS_STATE_DIR", home.path().join("state"));
     again.envs(["HOME", "TMPDIR", "TMUX_TMPDIR"].map(|name| (name, home.path())));
     again.env("SHELL", "/bin/sh").current_dir(home.path());
-    let output = again.output().expect("a shell");
+    let output = again.output().expect("unshare");
 
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-    let said = fs::read_to_string(home.path().join("stderr")).unwrap_or_default();
-    assert!(
-        stdout.contains("ok. 1 passed"),
-        "{stdout}\n{stderr}\nthe programs said:\n{said:.4000}"
-    );
-    print!("{stderr}");
+    if !output.status.success() {
+        let said = fs::read_to_string(home.path().join("stderr")).unwrap_or_default();
+        eprintln!("the programs said:\n{said:.4000}");
+    }
+    rerun::adopt_outcome(&output);
 }
 
 fn furnish(home: &Path, packages: &Path) {
@@ -69,11 +67,11 @@ pub struct Sandbox(());
 
 impl Sandbox {
     pub fn is_entered() -> bool {
-        env::var_os(INSIDE).is_some()
+        rerun::is_inside()
     }
 
     fn checked() -> Sandbox {
-        assert_eq!(std::process::id(), 1, "{INSIDE} is set outside the sandbox");
+        assert_eq!(std::process::id(), 1, "{} is set outside the sandbox", rerun::VARIABLE);
         let routes = fs::read_to_string("/proc/net/route").expect("the routes");
         assert!(routes.lines().count() <= 1, "there is a way out:\n{routes}");
         Sandbox(())
@@ -85,16 +83,17 @@ impl Sandbox {
         let mut command = Command::new(words[0].as_ref());
         command.args(words[1..].iter().map(AsRef::as_ref));
         command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
-        let (mut owner, began) = (Started(command.spawn().expect("an owner")), Instant::now());
-        loop {
-            let said = fs::read_to_string("stdout").expect("its output");
-            if said.lines().any(|line| line.ends_with("ready")) {
-                return owner;
+        let mut owner = Started(command.spawn().expect("an owner"));
+        let said = || fs::read_to_string("stdout").expect("its output");
+        let ready = poll(START_PATIENCE, AT_LEISURE, || {
+            if said().lines().any(|line| line.ends_with("ready")) {
+                return Some(());
             }
-            assert_eq!(owner.try_wait().expect("a child"), None, "the owner ended: {said}");
-            assert!(began.elapsed() < START_PATIENCE, "the owner is not ready: {said}");
-            thread::sleep(Duration::from_millis(20));
-        }
+            assert_eq!(owner.try_wait().expect("a child"), None, "the owner ended: {}", said());
+            None
+        });
+        assert!(ready.is_some(), "the owner is not ready: {}", said());
+        owner
     }
 
     /// Every other process that runs, with its name.
@@ -117,13 +116,10 @@ impl Sandbox {
         let killed = Instant::now();
         owner.kill();
         // Twice, since one look can miss a process that is forking.
-        while !(self.processes().is_empty() && self.processes().is_empty()) {
-            if killed.elapsed() > limit {
-                return None;
-            }
-            thread::sleep(Duration::from_millis(2));
-        }
-        Some(killed.elapsed())
+        let is_empty = || self.processes().is_empty() && self.processes().is_empty();
+        poll(limit.saturating_sub(killed.elapsed()), CLOSELY, || {
+            is_empty().then(|| killed.elapsed())
+        })
     }
 
     /// The `finished` event of `--report report`.

@@ -6,7 +6,7 @@ use std::fs::File;
 use crate::common::{Staging, complaint, shell, text};
 #[cfg(target_os = "linux")]
 use crate::support::until;
-use crate::support::{ORPHANLESS, Scene, Started};
+use crate::support::{ORPHANLESS, Scene, Started, can_act_as_nobody, can_run};
 
 #[test]
 fn a_bad_option_is_named_with_a_good_value_and_starts_nothing() {
@@ -157,16 +157,14 @@ fn with_few_descriptors_it_runs_properly_or_says_why_not() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs capabilities")]
 fn a_process_that_may_not_be_signalled_is_a_survivor_and_a_failure() {
     let scene = Scene::new();
     let powerless = ["setpriv", "--bounding-set=-kill", "--inh-caps=-kill"].map(String::from);
     // Out of the group, which the backstop would kill with the rights of root.
     let stranger = "setsid setpriv --reuid=65534";
-    let probe = [&powerless[..], &shell(&format!("{stranger} true"), &[])].concat();
-    // To a test that runs as that very user, the probe proves nothing.
-    let is_root = nix::unistd::geteuid().is_root();
-    if !is_root || !scene.run(&shell(r#"exec "$@""#, &probe)).status.success() {
-        return eprintln!("skipped: it needs root and setpriv to start another user's process");
+    if !can_act_as_nobody() || !can_run(&format!("{} {stranger} true", powerless.join(" "))) {
+        return;
     }
     let script =
         format!("{stranger} sh -c 'echo $$; exec sleep 120 >&- 2>&-' | head -n 1 & read x");

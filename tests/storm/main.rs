@@ -22,14 +22,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use support::{NOBODY, ORPHANLESS, STANDIN, Scene, Started};
+use support::{CONTAINER, NOBODY, ORPHANLESS, STANDIN, Scene, Started, unshare};
 use worker::Order;
 
 const USUAL_ROUNDS: u64 = 300;
 /// For each test. A round spends most of its time waiting.
 const WORKERS: u64 = 4;
-const UNSHARE: [&str; 7] =
-    ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Climate {
@@ -52,6 +50,10 @@ fn install(program: &Path, to: &Path) {
 
 /// Plays this test's share of the rounds, and prints how often each thing happened.
 fn storm(climate: Climate) {
+    let reuses_pids = climate == Climate::PidReuse;
+    let Some(before) = (if reuses_pids { unshare(CONTAINER) } else { Some(Vec::new()) }) else {
+        return;
+    };
     let test = std::thread::current().name().expect("a test").to_owned();
     let tenths = if climate == Climate::Loaded { 1 } else { 3 };
     let rounds = (variable("STORM_ROUNDS").unwrap_or(USUAL_ROUNDS) * tenths).div_ceil(10);
@@ -64,10 +66,8 @@ fn storm(climate: Climate) {
     install(STANDIN.as_ref(), &scene.path("standin"));
     install(&std::env::current_exe().expect("our own path"), &scene.path("storm"));
     let start_worker = |number| {
-        let reuses_pids = climate == Climate::PidReuse;
-        let before = if reuses_pids { &UNSHARE[..] } else { &[] };
         let words = ["./storm", "--ignored", "--exact", "worker::worker", "--nocapture"];
-        let mut command = scene.command(&[before, &words].concat());
+        let mut command = scene.command(&[&before[..], &words.map(String::from)].concat());
         let seeds = (first + number, first + rounds, WORKERS as usize);
         let order = Order { test: test.clone(), number, seeds, reuses_pids };
         command.env(worker::ORDER, serde_json::to_string(&order).expect("an order"));
@@ -122,8 +122,5 @@ fn under_load() {
 
 #[test]
 fn while_bystanders_take_each_pid_that_comes_free() {
-    match Command::new(UNSHARE[0]).args(&UNSHARE[1..]).arg("true").output() {
-        Ok(output) if output.status.success() => storm(Climate::PidReuse),
-        _ => eprintln!("skipped: `{}` does not work here", UNSHARE.join(" ")),
-    }
+    storm(Climate::PidReuse);
 }

@@ -11,7 +11,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use crate::plan::{Blow::*, Plan};
-use crate::support::{PATIENCE, Process};
+use crate::support::{PATIENCE, Process, poll};
 use crate::sys::{Bystander, Handle};
 use crate::witness::{Witness, require};
 
@@ -225,13 +225,12 @@ impl Drop for Round<'_> {
     /// After a failure. Killing its own children round by round, a subreaper gets to them all.
     fn drop(&mut self) {
         self.bystanders.drain(..).for_each(|bystander| drop(bystander.dismiss()));
-        let began = Instant::now();
-        while !self.is_childless && began.elapsed() < PATIENCE {
+        poll(PATIENCE, TICK, || {
+            self.reap();
             for child in children(std::process::id() as i32) {
                 let _may_have_ended = kill(Pid::from_raw(child), Signal::SIGKILL);
             }
-            std::thread::sleep(TICK);
-            self.reap();
-        }
+            self.is_childless.then_some(())
+        });
     }
 }

@@ -2,11 +2,16 @@
 
 #![allow(dead_code, unused_imports, reason = "each test crate uses a part of it")]
 
+mod harness;
 mod process;
 mod scene;
 
-use std::time::{Duration, Instant};
+use std::os::unix::process::CommandExt;
 
+pub use harness::namespaces::{CONTAINER, OWN_MOUNTS, unshare};
+pub use harness::rerun;
+pub use harness::skip::{can_run, require, skip};
+pub use harness::wait::{AT_LEISURE, CLOSELY, PATIENCE, poll, until, within};
 pub use process::{Process, Started};
 pub use scene::{Entry, Scene};
 
@@ -19,31 +24,17 @@ pub const IS_PORTABLE: bool = cfg!(any(orphanless_force_portable, not(target_os 
 /// A second user and group, for the tests that run as root.
 pub const NOBODY: u32 = 65534;
 
-/// The bound of every wait. Only a failing test gets there, so it is generous.
-pub const PATIENCE: Duration = Duration::from_secs(30);
 /// A grace that is longer than [`PATIENCE`]: a test that ends has not sat through it.
 pub const ENDLESS: &str = "100s";
 
-/// Waits until `probe` has something, and panics with `what` if it never does.
+/// Whether the test runs as root, who alone can act as [`NOBODY`]. If not, it is skipped.
+#[must_use]
 #[track_caller]
-pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let (began, mut pause) = (Instant::now(), Duration::from_micros(500));
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(began.elapsed() < PATIENCE, "still waiting for this after {PATIENCE:?}: {what}");
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(20));
-    }
-}
-
-/// Runs something that may block, and panics with `what` if it takes too long.
-#[track_caller]
-pub fn within<T: Send + 'static>(what: &str, work: impl FnOnce() -> T + Send + 'static) -> T {
-    let (tell, hear) = std::sync::mpsc::channel();
-    std::thread::spawn(move || tell.send(work()));
-    hear.recv_timeout(PATIENCE).unwrap_or_else(|error| panic!("{what}: {error}"))
+pub fn can_act_as_nobody() -> bool {
+    // The root of a user namespace may have no second user.
+    let mut trial = std::process::Command::new("true");
+    let can = nix::unistd::geteuid().is_root() && trial.uid(NOBODY).gid(NOBODY).status().is_ok();
+    require(can, "only root can act as another user")
 }
 
 /// What the stand-in's `out-bytes:N` writes.

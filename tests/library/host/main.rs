@@ -25,6 +25,9 @@
 
 #[path = "../../support/standin/journal.rs"]
 mod journal;
+#[allow(dead_code)]
+#[path = "../../support/harness/wait.rs"]
+mod wait;
 
 use std::io;
 use std::os::unix::process::parent_id;
@@ -96,9 +99,8 @@ impl Host {
             "await-adoption" => {
                 let first = parent_id();
                 journal::write("up");
-                while parent_id() == first {
-                    std::thread::sleep(Duration::from_millis(2));
-                }
+                wait::poll(LIFE, wait::CLOSELY, || (parent_id() != first).then_some(()))
+                    .expect("an adoption");
             }
             "watch" if value.is_empty() => self.watch = Some(OwnerWatch::parent()?),
             "watch" => self.watch = Some(OwnerWatch::pid(number())?),

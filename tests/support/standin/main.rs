@@ -37,6 +37,9 @@
 
 mod journal;
 mod sys;
+#[allow(dead_code)]
+#[path = "../harness/wait.rs"]
+mod wait;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -185,11 +188,7 @@ fn split_block(steps: &[String]) -> (&[String], &[String]) {
 }
 
 fn until(has_happened: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !has_happened() {
-        assert!(began.elapsed() < LIFE, "it never happened");
-        std::thread::sleep(Duration::from_millis(2));
-    }
+    wait::poll(LIFE, wait::CLOSELY, || has_happened().then_some(())).expect("it never happened");
 }
 
 /// Unbuffered, so that the order of the two outputs is that of the steps.

@@ -6,24 +6,22 @@
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
 
 use crate::model::identity::{Identity, Pid};
 use crate::platform::unix::sys::os;
 use crate::platform::unix::sys::process::{self, Waited};
 use crate::platform::unix::sys::table::{self, Process};
+use crate::platform::unix::tree::tracked::specimen::harness::namespaces::{CONTAINER, unshare};
+use crate::platform::unix::tree::tracked::specimen::harness::rerun;
+use crate::platform::unix::tree::tracked::specimen::harness::wait::{CLOSELY, PATIENCE, poll};
 use crate::protocol::message::RunProcesses;
 
-const IS_STAGED: &str = "TREE_TEST_IS_STAGED";
-const UNSHARE: [&str; 6] =
-    ["--user", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"];
-const PATIENCE: Duration = Duration::from_secs(30);
 /// What [`fates`] gives for a process that has had no signal. Of two, the lower is taken first.
 pub const UNTOUCHED: i32 = libc::SIGVTALRM;
 
 /// Runs the calling test again in the namespace, and `test` only there.
 pub fn staged(test: impl FnOnce()) {
-    if std::env::var_os(IS_STAGED).is_some() && process::own_pid() == 1 {
+    if rerun::is_inside() && process::own_pid() == 1 {
         // In a fork the test is the only thread, as a supervisor is. The harness just waits.
         let (copy, ()) = process::fork((), |()| {
             nix::sys::prctl::set_child_subreaper(true).unwrap();
@@ -36,34 +34,21 @@ pub fn staged(test: impl FnOnce()) {
             Waited::Changed(copy, ExitStatus::default())
         );
     }
-    let trial = Command::new("unshare").args(UNSHARE).arg("true").output();
-    if !trial.is_ok_and(|trial| trial.status.success()) {
-        return eprintln!("skipped: `unshare {}` fails here", UNSHARE.join(" "));
-    }
+    let Some(apart) = unshare(CONTAINER) else { return };
     let output = Command::new("timeout")
-        .args(["-s", "KILL", &(2 * PATIENCE).as_secs().to_string(), "unshare"])
-        .args(UNSHARE)
+        .args(["-s", "KILL", &(2 * PATIENCE).as_secs().to_string()])
+        .args(apart)
         .args(["sh", "-c", r#"ulimit -n 64 && exec "$@""#, "sh"])
-        .arg(std::env::current_exe().unwrap())
-        .args(["--nocapture", "--exact", std::thread::current().name().unwrap()])
-        .env(IS_STAGED, "1")
+        .args(rerun::words())
+        .env(rerun::VARIABLE, "1")
         .output()
         .unwrap();
-    eprint!("{}", String::from_utf8_lossy(&output.stderr));
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && stdout.contains(" 1 passed"), "{stdout}");
+    rerun::adopt_outcome(&output);
 }
 
 #[track_caller]
-pub fn until<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let began = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(began.elapsed() < PATIENCE, "it never happened");
-        std::thread::sleep(Duration::from_millis(1));
-    }
+pub fn until<T>(look: impl FnMut() -> Option<T>) -> T {
+    poll(PATIENCE, CLOSELY, look).expect("it never happened")
 }
 
 pub fn spawn(command: &mut Command) -> Pid {

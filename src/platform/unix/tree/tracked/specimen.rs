@@ -1,17 +1,20 @@
 //! Children of the test process for a tracker to look at, and a run that they can be part of.
 
+#[path = "../../../../../tests/support/harness/mod.rs"]
+pub(crate) mod harness;
+
 use std::io::{Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+
+pub(crate) use harness::wait::PATIENCE;
+use harness::wait::{CLOSELY, poll};
 
 use crate::model::identity::{Identity, Pid};
 use crate::platform::unix::sys::{process, table};
 use crate::protocol::message::RunProcesses;
 use crate::protocol::run_id::ID_VARIABLE;
-
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A `cat` that has finished its exec, and ends with the test.
 pub(crate) struct Specimen {
@@ -84,12 +87,5 @@ pub(crate) fn run_processes(root: Option<Identity>) -> RunProcesses {
 }
 
 pub(crate) fn eventually(mut holds: impl FnMut() -> bool) -> bool {
-    let began = Instant::now();
-    while !holds() {
-        if began.elapsed() > PATIENCE {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    true
+    poll(PATIENCE, CLOSELY, || holds().then_some(())).is_some()
 }
