@@ -1,0 +1,24 @@
+# shellcheck shell=sh
+# What the project's shell scripts share. They source this file.
+
+# Tools are kept here, so that every checkout and every clean build finds them again.
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/orphanless
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+step() {
+    echo "==> $*" >&2
+    "$@"
+}
+
+# cached NAME COMMAND...: once, has the command fill $CACHE/NAME, which it gets as its last argument.
+# What an interrupted attempt has left is thrown away.
+cached() (
+    folder=$CACHE/$1
+    shift
+    [ ! -e "$folder/complete" ] || return 0
+    rm -rf "$folder"
+    mkdir -p "$CACHE"
+    (step "$@" "$folder") >&2
+    touch "$folder/complete"
+)
