@@ -39,7 +39,7 @@ pub fn pid(text: &str) -> Result<u32, &'static str> {
 pub fn refusal(error: Error) -> io::Error {
     let Error::InvalidOption { option, problem, .. } = error else { return error.into() };
     let good = match option {
-        "key" => "--key web, without --no-register",
+        "key" => "--key web",
         "key_wait" => "--key web --key-wait 10s",
         "label" => "--label ci",
         "match" => "--match server-everything",

@@ -127,3 +127,17 @@ fn a_doctor_that_is_killed_leaves_nothing() {
     doctor.kill();
     scene.await_none();
 }
+
+/// As for a binary that brings its own C library, or has lost its permission to be run.
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn the_proof_holds_when_it_is_started_through_the_loader() {
+    let maps = fs::read_to_string("/proc/self/maps").expect("a memory map");
+    let loader = maps.split_whitespace().find(|word| word.contains("/ld-")).expect("a loader");
+    let scene = Scene::new();
+    for options in [&[][..], &["--library-path", "/nowhere"]] {
+        let text = printed(scene.run(&[&[loader], options, &[ORPHANLESS, "doctor"]].concat()));
+        assert!(text.contains("The guarantee holds"), "{text}");
+    }
+    assert_eq!(scene.running(), []);
+}

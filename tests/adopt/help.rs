@@ -120,3 +120,59 @@ fn a_repeated_option_takes_the_last_value_with_and_without_run() {
         assert_eq!(scene.event("started")["label"], "last");
     }
 }
+
+#[test]
+fn an_unknown_option_is_not_sent_behind_the_separator() {
+    let scene = Scene::new();
+    for typed in
+        ["--bogus -- true", "--timeuot 1s -- true", "-x true", "run --bogus true", "stop -x"]
+    {
+        let message = refusal(&scene, &typed.split(' ').collect::<Vec<_>>());
+        let unknown = typed.split(' ').find(|word| word.starts_with('-')).expect("an option");
+        assert!(message.contains(&format!("'{unknown}'")), "{typed}: {message}");
+        assert!(!message.contains(&format!("-- {unknown}")), "{typed}: {message}");
+    }
+}
+
+#[test]
+fn an_option_that_lacks_its_value_before_the_separator_is_named() {
+    let scene = Scene::new();
+    for option in ["--timeout", "--label", "--lifetime"] {
+        let message = refusal(&scene, &[option, "--", "true"]);
+        assert!(message.contains(&format!("a value is required for '{option} ")), "{message}");
+    }
+}
+
+#[test]
+fn a_bad_combination_shows_one_that_is_accepted() {
+    let scene = Scene::new();
+    for (options, name) in [
+        ("--key-wait 1s", "--key-wait"),
+        ("--ready-timeout 1s", "--ready-timeout"),
+        ("--stdio direct --max-output 1", "--max-output"),
+        ("--stdio direct --ready-line up", "--ready-line"),
+        ("--no-register --key web", "--key"),
+        ("--key=", "--key"),
+        ("--report missing/report", "--report"),
+        ("--report-fd 99", "--report-fd"),
+    ] {
+        let words: Vec<&str> = options.split(' ').chain(["--", "true"]).collect();
+        let message = refusal(&scene, &words);
+        assert!(message.starts_with(&format!("orphanless: bad {name}: ")), "{message}");
+        let (_, good) = message.trim_end().split_once("for example: ").expect("an example");
+        assert!(good.contains(name), "{message}");
+        let script = format!("exec \"$0\" {good} -- echo Listening");
+        assert_eq!(printed(scene.run(&["sh", "-c", &script, ORPHANLESS])), "Listening\n");
+    }
+}
+
+#[test]
+fn splice_and_days_are_offered_and_the_help_says_what_may_surprise() {
+    let scene = Scene::new();
+    let options = ["--stdio", "splice", "--timeout", "1d", "--", "echo", "relayed"];
+    assert_eq!(printed(orphanless(&scene, &options)), "relayed\n");
+    let help = printed(orphanless(&scene, &["--help"]));
+    for words in ["wrong bytes", "1d", "leave the option out for no limit"] {
+        assert!(help.contains(words), "{words}");
+    }
+}

@@ -9,6 +9,7 @@ mod completions;
 mod doctor;
 mod help;
 mod manual;
+mod output;
 
 use std::process::{Command, Output, Stdio};
 
