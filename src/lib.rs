@@ -69,5 +69,5 @@ pub use model::error::Error;
 pub use model::policy::{Close, Lifetime, StdioMode};
 pub use model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict};
 pub use model::signal::Signal;
-pub use platform::unix::diagnosis::{Diagnosis, Mechanism};
+pub use platform::{Diagnosis, Mechanism};
 pub use registry::sweep::Swept;

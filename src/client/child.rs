@@ -1,6 +1,5 @@
 //! A running child.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -10,21 +9,23 @@ use crate::model::error::Error;
 use crate::model::plan::Plan;
 use crate::model::policy::Lifetime;
 use crate::model::report::{Cause, Ready, Report, Verdict};
-use crate::model::signal::Signal;
-use crate::platform::unix::sys::fd::{self, STDERR, STDOUT};
-use crate::platform::unix::sys::{os, table};
+use crate::platform::Handle;
 use crate::protocol::message::Request;
 
+/// The outputs, as [`Request::Abandon`] names them.
+const STDOUT: i32 = 1;
+const STDERR: i32 = 2;
 /// How long a supervisor gets for an answer that takes it no time. It may have been stopped.
 const ANSWER_LIMIT: Duration = Duration::from_secs(1);
 /// How long a run that can no longer get ready has to give its whole report.
 const REPORT_LIMIT: Duration = Duration::from_millis(100);
 
-/// A supervised child and its whole tree. **Dropping it closes it**, and waits for that.
+/// A supervised child and its whole tree. **Dropping it closes it**, and waits for that. In a
+/// forked copy of the process that spawned it, dropping it does nothing.
 ///
 /// No method consumes it, and each that gives a [`Report`] can be called again.
 ///
-/// It is [`AsFd`]: the descriptor is readable when there is news, and for good once the run has
+/// On Unix it is `AsFd`: the descriptor is readable when there is news, and for good once the run has
 /// ended. Call [`try_wait`](Child::try_wait) then, which takes all the news that there is. Never
 /// read from the descriptor. [`spawn`](crate::Command::spawn) and the other methods take news too,
 /// so ask for what you are waiting for before you sleep.
@@ -54,12 +55,14 @@ pub struct Child {
     closer: Closer,
     lifetime: Lifetime,
     has_tail: bool,
+    /// The process that closes it when it is dropped. A fork of that one has a copy of this value.
+    closed_by: Option<u32>,
 }
 
 impl Child {
     pub(super) fn new(
         link: Link,
-        [stdin, stdout, stderr]: [Option<OwnedFd>; 3],
+        [stdin, stdout, stderr]: [Option<Handle>; 3],
         plan: &Plan,
     ) -> Child {
         Child {
@@ -69,10 +72,11 @@ impl Child {
             closer: Closer::new(link),
             lifetime: plan.policy.lifetime,
             has_tail: plan.keep_tail,
+            closed_by: Some(std::process::id()),
         }
     }
 
-    fn link(&self) -> &Link {
+    pub(super) fn link(&self) -> &Link {
         &self.closer.link
     }
 
@@ -168,40 +172,6 @@ impl Child {
         remote.root_status.or(remote.report.as_ref().and_then(|report| report.status))
     }
 
-    /// Sends a [`Signal`], or one by its number, to the root. It cannot reach another process that
-    /// has reused the pid.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::RootExited`] if the root is gone.
-    pub fn signal(&self, signal: impl Into<Signal>) -> Result<(), Error> {
-        let signal = signal.into();
-        if !(1..=os::LAST_SIGNAL).contains(&signal.number()) {
-            return Err(Error::InvalidOption {
-                option: "signal",
-                problem: format!("there is no signal {}", signal.number()),
-            });
-        }
-        let link = self.link();
-        let root = link
-            .processes
-            .root
-            .filter(|_| !link.remote().root_has_exited)
-            .ok_or(Error::RootExited)?;
-        match table::signal(root, &[signal.number()]) {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(Error::RootExited),
-            // The process table cannot be read, which the root's parent has no need of.
-            Err(error)
-                if error.raw_os_error() != Some(libc::EPERM)
-                    && link.ask(Request::Signal(signal.number())) =>
-            {
-                Ok(())
-            }
-            Err(error) => Err(Error::while_trying(format!("send {signal}"))(error)),
-        }
-    }
-
     /// Starts the close and closes stdin, and does not wait. Any of the waits sees it through.
     ///
     /// A supervisor that is stuck sends no news, so an event loop also calls
@@ -279,16 +249,10 @@ impl Child {
     }
 }
 
-impl AsFd for Child {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        // The link of a child always has its socket.
-        self.link().socket().unwrap_or(fd::standard(STDERR))
-    }
-}
-
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.closer.outcome_by(Some(Instant::now())).is_none() {
+        let is_ours = self.closed_by == Some(std::process::id());
+        if is_ours && self.closer.outcome_by(Some(Instant::now())).is_none() {
             self.stop(Request::Close);
         }
     }

@@ -5,16 +5,19 @@ use std::time::{Duration, Instant};
 
 use super::link::{Kinship, Link, Outcome, RemoteState, after, lock};
 use crate::model::error::Error;
-use crate::model::identity::Identity;
 use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Step, Verdict};
-use crate::platform::unix::sys::{os, process, table};
-use crate::platform::unix::tree::force::Force;
+use crate::model::signal::Signal;
+use crate::platform::contract::host::GuardProcess as _;
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Force, Processes};
 use crate::protocol::message::Request;
+use crate::protocol::run_id::RunId;
+use crate::registry::record::Record;
 
 /// What the supervisor gets on top of its stop time, to be scheduled and to say its last words.
 const SLACK: Duration = Duration::from_millis(300);
-/// How long guard and supervisor get to exit after their last word.
+/// How long guard and supervisor take to exit after their last word, unless a reader is slow.
 const EXIT_LIMIT: Duration = Duration::from_millis(500);
 
 /// A handle that closes a run from any thread. It comes from [`Child::closer`](crate::Child::closer)
@@ -76,7 +79,7 @@ impl Closer {
         let mut time = if request == Request::Kill { link.kill_time } else { link.stop_time };
         let mut remote = link.remote();
         // A close that comes after the end is not its cause.
-        let is_lost = matches!(link.kinship, Kinship::Child(_)) && remote.has_ended;
+        let is_lost = link.kinship == Kinship::Child && remote.has_ended;
         if remote.report.is_some() || is_lost {
             return;
         }
@@ -84,16 +87,14 @@ impl Closer {
             // Without a socket SIGTERM is the only request that there is.
             let mut supervisors = [link.processes.guard, link.processes.supervisor].into_iter();
             let is_asked = request != Request::Kill
-                && supervisors.any(|one| table::signal(one, &[libc::SIGTERM]).unwrap_or(false));
+                && supervisors.any(|one| Processes::signal(one, &[Signal::TERM]).unwrap_or(false));
             remote.is_owed_sigterm =
                 !is_asked && request != Request::Kill && link.kinship == Kinship::Listed;
             time = if is_asked { time } else { Duration::ZERO };
         }
         if link.kinship == Kinship::Listed {
             // Stopped, they could give the tree neither its polite close nor its stop hook.
-            for one in [link.processes.supervisor, link.processes.guard] {
-                let _may_be_gone = table::signal_if(one, &[libc::SIGCONT], |now| now.stopped);
-            }
+            self.resume_supervisors();
         }
         // A deadline never moves out.
         remote.force_at =
@@ -111,12 +112,16 @@ impl Closer {
         let mut outcome = lock(&self.link.outcome);
         // Only what was concluded before this call is tried again. A caller that has joined a
         // close takes its result.
-        match outcome.as_mut().filter(|_| self.link.kinship != Kinship::OutOfSight) {
+        match outcome.as_mut() {
             Some(Outcome { report, force: Some(force), at })
                 if *at < asked_at && report.tree != Some(Verdict::Exited) =>
             {
                 force.apply(report);
-                self.reap_late_guard();
+                // The first close may not have been able to kill the guard.
+                self.link
+                    .guard
+                    .iter()
+                    .for_each(|child| child.reap_if_exited(self.link.processes.guard));
                 *at = Instant::now();
                 report.clone()
             }
@@ -136,12 +141,18 @@ impl Closer {
     /// `None` if the run has not ended by `deadline`.
     pub(super) fn outcome_by(&self, deadline: Option<Instant>) -> Option<Report> {
         let link = &*self.link;
-        let remote = link.wait_until(deadline, |remote| remote.report.is_some());
+        let mut remote = link.wait_until(deadline, |remote| remote.report.is_some());
         let is_overdue = remote.force_at.is_some_and(|at| at <= Instant::now());
         if remote.report.is_none() && !is_overdue && !link.is_over(&remote) {
             return None;
         }
+        let reported_at =
+            remote.report.is_some().then(|| *remote.reported_at.get_or_insert_with(Instant::now));
         drop(remote);
+        let is_concluded = || lock(&link.outcome).is_some();
+        if reported_at.is_some_and(|at| !is_concluded() && !self.await_exit(at, deadline)) {
+            return None;
+        }
         Some(lock(&link.outcome).get_or_insert_with(|| self.conclude()).report.clone())
     }
 
@@ -150,13 +161,17 @@ impl Closer {
         let said = link.remote().report.clone();
         let is_said = said.is_some();
         let mut report = said.unwrap_or_else(|| self.unsaid_report(&link.remote()));
-        let can_force = link.kinship != Kinship::OutOfSight && report.tree != Some(Verdict::Exited);
+        let can_force = self.can_force() && report.tree != Some(Verdict::Exited);
         let mut force = can_force.then(|| Force::new(&link.processes));
         match &mut force {
             Some(force) if is_said => force.learn_from(&report),
             Some(force) => {
                 force.learn_from(&Report {
-                    survivors: link.survivors.clone(),
+                    survivors: link
+                        .record
+                        .iter()
+                        .flat_map(|record| record.survivors.clone())
+                        .collect(),
                     ..Report::unseen(report.cause)
                 });
                 if link.remote().is_owed_sigterm {
@@ -167,18 +182,37 @@ impl Closer {
             None => {}
         }
         link.remote().report.get_or_insert_with(|| report.clone());
-        self.reap_guard();
+        self.reap_guard(if is_said { Duration::ZERO } else { EXIT_LIMIT });
         Outcome { report, force, at: Instant::now() }
     }
 
-    /// For a guard that the first close could not kill. Should that have reaped it, its pid may
-    /// be another child's by now.
-    fn reap_late_guard(&self) {
-        let Kinship::Child(pid) = self.link.kinship else { return };
-        let guard = self.link.processes.guard;
-        if os::inspect(pid).is_ok_and(|seen| seen.is_some_and(|seen| seen.identity() == guard)) {
-            let _left_if_it_still_runs = process::try_reap(pid);
+    /// Waits for guard and supervisor to exit after their last word, and returns whether they
+    /// have had their time. Their report may be going to a reader that is slow, and they get as
+    /// long for that as the user has allowed.
+    fn await_exit(&self, reported_at: Instant, deadline: Option<Instant>) -> bool {
+        let link = &*self.link;
+        let has_exited_by = |deadline| link.is_over(&link.wait_until(deadline, |_| false));
+        if has_exited_by(Some(reported_at + EXIT_LIMIT)) {
+            return true;
         }
+        self.resume_supervisors();
+        let overdue_at = reported_at.checked_add(link.drain_time.saturating_add(SLACK));
+        link.remote().force_at = overdue_at;
+        has_exited_by(deadline.into_iter().chain(overdue_at).min())
+            || overdue_at.is_some_and(|at| at <= Instant::now())
+    }
+
+    fn resume_supervisors(&self) {
+        if self.link.kinship != Kinship::OutOfSight {
+            Processes::resume(self.link.processes.supervisor);
+            Processes::resume(self.link.processes.guard);
+        }
+    }
+
+    /// Whether we can tell which processes are the tree's to kill. An id that a later version has
+    /// made may spare some in a way that this one does not know.
+    fn can_force(&self) -> bool {
+        self.link.kinship != Kinship::OutOfSight && self.link.processes.id.parse::<RunId>().is_ok()
     }
 
     /// What is known of a run whose supervisor has not said how it ended.
@@ -190,16 +224,24 @@ impl Closer {
             report.root = Verdict::Exited;
         }
         report.forced = matches!(remote.stopping, Some((_, Step::Sigkill)));
-        // A sidecar that has published itself has no supervisor to miss, and a supervisor that
-        // has named survivors has had its say.
-        if self.link.processes.root == Some(self.link.processes.supervisor)
-            || !self.link.survivors.is_empty()
-        {
+        // A sidecar that has published itself has no supervisor to miss. A supervisor that has named
+        // survivors has had its say, and one that has removed its record ended before we came.
+        let is_over = self.link.is_over(remote);
+        let misses_nothing = |record: &Record| {
+            record.is_sidecar()
+                || !record.survivors.is_empty()
+                || (is_over && !record.is_still_there())
+        };
+        if self.link.record.as_ref().is_some_and(misses_nothing) && self.can_force() {
             return report;
         }
-        report.add_error(match self.link.is_over(remote) {
+        report.add_error(match is_over {
             _ if self.link.kinship == Kinship::OutOfSight => {
                 "the run is in another pid namespace, and has not answered"
+            }
+            _ if !self.can_force() => {
+                "the supervisor has not answered, and only the later version of orphanless that \
+                 started the run can tell what it spares; stop it with that one"
             }
             true => "the supervisor ended without a report",
             false => "the supervisor did not end within its stop time",
@@ -208,22 +250,19 @@ impl Closer {
     }
 
     /// After the last word: leaves neither of the two processes, and no zombie.
-    fn reap_guard(&self) {
-        let link = &*self.link;
-        let is_over = link.is_over(&link.wait_until(after(EXIT_LIMIT), |_| false));
-        if !is_over && link.kinship != Kinship::OutOfSight {
-            // One of them is stopped, or waits for a reader of its log.
-            for supervisor in [link.processes.supervisor, link.processes.guard] {
-                let _may_be_gone = table::signal(supervisor, &[libc::SIGKILL]);
+    fn reap_guard(&self, patience: Duration) {
+        let (link, guard) = (&*self.link, self.link.processes.guard);
+        let is_over = link.is_over(&link.wait_until(after(patience), |_| false));
+        if !is_over && self.can_force() {
+            for supervisor in [link.processes.supervisor, guard] {
+                let _may_be_gone = Processes::signal(supervisor, &[Signal::KILL]);
             }
         }
-        match link.kinship {
-            // A host that ignores SIGCHLD, or reaps every child, may have given its pid to another.
-            Kinship::Child(pid) if table::is_reused(Identity { pid, ..link.processes.guard }) => {}
-            // It has closed the socket, which it does only in exiting.
-            Kinship::Child(guard) if is_over => drop(process::reap(guard)),
-            Kinship::Child(guard) => process::kill_and_reap(guard),
-            Kinship::Listed | Kinship::OutOfSight => {}
+        match &link.guard {
+            // It has closed the connection, which it does only in exiting.
+            Some(child) if is_over => child.reap(guard),
+            Some(child) => child.kill_and_reap(Some(guard)),
+            None => {}
         }
     }
 }

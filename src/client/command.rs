@@ -1,22 +1,23 @@
 //! The description of a child, and the ways to run it.
 
 use std::ffi::OsStr;
-use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::child::Child;
 use super::output::{self, Output};
-use super::spawn;
 use super::stdio::Stdio;
+use super::{init, spawn};
 use crate::model::error::Error;
 use crate::model::plan::{Bytes, PROTOCOL, Plan};
 use crate::model::policy::{Close, Lifetime, StdioMode};
 use crate::model::report::Report;
-use crate::platform::unix::sys::{fd, os, process};
+use crate::platform::contract::host::{Handles, Host as _, Stream};
+use crate::platform::{Handle, Host};
 use crate::supervisor;
+
+const INHERITED: [&Stream; 3] = [&Stream::Inherit; 3];
 
 /// Describes a child that ends, with all that it started, when this process does.
 ///
@@ -38,10 +39,10 @@ use crate::supervisor;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Command {
-    plan: Plan,
+    pub(super) plan: Plan,
     streams: [Option<Stdio>; 3],
-    /// Keeps open the descriptor that the plan has the number of.
-    report_to: Option<Arc<OwnedFd>>,
+    pub(super) report_to: Option<Arc<Handle>>,
+    pub(super) passed: Vec<(i32, Arc<Handle>)>,
     supervisor: Option<PathBuf>,
 }
 
@@ -49,7 +50,13 @@ impl Command {
     /// Describes a run of `program`. A name without a `/` is looked for on the child's `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Command {
         let plan = Plan { protocol: PROTOCOL, program: Bytes::of(program), ..Plan::default() };
-        Command { plan, streams: Default::default(), report_to: None, supervisor: None }
+        Command {
+            plan,
+            streams: Default::default(),
+            report_to: None,
+            passed: Vec::new(),
+            supervisor: None,
+        }
     }
 
     fn with(&mut self, change: impl FnOnce(&mut Plan)) -> &mut Command {
@@ -175,14 +182,7 @@ impl Command {
     /// Writes the run's events to this file as JSON Lines. It is truncated first.
     pub fn report(&mut self, path: impl AsRef<Path>) -> &mut Command {
         self.report_to = None;
-        self.with(|plan| (plan.report, plan.report_fd) = (Some(Bytes::of(path.as_ref())), None))
-    }
-
-    /// Writes them to this file, pipe or socket. As with a [`Stdio`], the command holds it open
-    /// until it is dropped.
-    pub fn report_fd(&mut self, descriptor: impl Into<OwnedFd>) -> &mut Command {
-        let number = self.report_to.insert(Arc::new(descriptor.into())).as_raw_fd();
-        self.with(|plan| (plan.report, plan.report_fd) = (None, Some(number)))
+        self.with(|plan| plan.report = Some(Bytes::of(path.as_ref())))
     }
 
     /// The child is [ready](Child::wait_ready) once a line of either output, read without its
@@ -249,7 +249,7 @@ impl Command {
     ///
     /// Whatever keeps the program from starting is an error here, and leaves no process.
     pub fn spawn(&mut self) -> Result<Child, Error> {
-        self.spawn_with([Stdio::inherit(), Stdio::inherit(), Stdio::inherit()])
+        self.spawn_with(INHERITED)
     }
 
     /// Runs the child to the end of its whole tree.
@@ -263,14 +263,28 @@ impl Command {
 
     /// Runs the child to the end of its whole tree, and collects both outputs.
     pub fn output(&mut self) -> Result<Output, Error> {
-        output::collect(self.spawn_with([Stdio::null(), Stdio::piped(), Stdio::piped()])?)
+        let mut child = self.spawn_with([&Stream::Null, &Stream::Piped, &Stream::Piped])?;
+        child.stdin = None;
+        output::collect(&mut child)
     }
 
-    fn spawn_with(&self, defaults: [Stdio; 3]) -> Result<Child, Error> {
+    fn spawn_with(&self, defaults: [&Stream; 3]) -> Result<Child, Error> {
         self.plan.check()?;
-        let streams =
-            [0, 1, 2].map(|number| self.streams[number].as_ref().unwrap_or(&defaults[number]));
-        spawn::spawn(self.plan.clone(), streams, self.supervisor.as_deref())
+        spawn::spawn(self.plan.clone(), &self.handles(defaults), &self.supervisor_path()?)
+    }
+
+    pub(super) fn supervisor_path(&self) -> Result<PathBuf, Error> {
+        self.supervisor.as_deref().map_or_else(init::own_supervisor, spawn::search_path)
+    }
+
+    fn handles<'a>(&'a self, defaults: [&'a Stream; 3]) -> Handles<'a> {
+        let stream =
+            |number: usize| self.streams[number].as_ref().map_or(defaults[number], |set| &set.0);
+        Handles {
+            streams: [0, 1, 2].map(stream),
+            report: self.report_to.as_deref(),
+            passed: &self.passed,
+        }
     }
 
     /// Turns this process into the supervisor of the child, as the `orphanless` binary does: its
@@ -280,38 +294,15 @@ impl Command {
     /// It returns only if an option is bad, a stream is piped, or this process has other threads.
     /// Any later failure is a line on stderr and the exit status 125, 126 or 127.
     pub fn exec(&mut self) -> Error {
-        match self.plan.check().and_then(|()| self.redirect_own_streams()) {
-            Ok(()) => supervisor::exec(self.plan.clone()),
+        let (mut plan, handles) = (self.plan.clone(), self.handles(INHERITED));
+        let mut named = handles.streams.into_iter().zip(["stdin", "stdout", "stderr"]);
+        if let Some((_, option)) = named.find(|(stream, _)| matches!(stream, Stream::Piped)) {
+            let problem = "after `exec` nobody would hold the pipe".into();
+            return Error::InvalidOption { option, problem };
+        }
+        match plan.check().and_then(|()| Host::take_over(&handles, &mut plan)) {
+            Ok(()) => supervisor::exec(plan),
             Err(error) => error,
         }
-    }
-
-    fn redirect_own_streams(&self) -> Result<(), Error> {
-        if os::inspect(process::own_pid()).ok().flatten().is_some_and(|this| this.threads > 1) {
-            let threads =
-                io::Error::new(io::ErrorKind::Unsupported, "this process has other threads");
-            return Err(Error::while_trying("become a supervisor")(threads));
-        }
-        let named = self.streams.iter().zip(["stdin", "stdout", "stderr"]);
-        if let Some((_, option)) =
-            named.clone().find(|(stream, _)| stream.as_ref().is_some_and(Stdio::is_piped))
-        {
-            return Err(Error::InvalidOption {
-                option,
-                problem: "after `exec` nobody would hold the pipe".into(),
-            });
-        }
-        let redirect = |(number, stream): (RawFd, &Option<Stdio>)| {
-            let theirs = stream
-                .as_ref()
-                .map(|stream| stream.open(number))
-                .transpose()?
-                .and_then(|ends| ends.theirs);
-            theirs.map_or(Ok(()), |theirs| fd::redirect(number, theirs.as_fd()))
-        };
-        (0..)
-            .zip(&self.streams)
-            .try_for_each(redirect)
-            .map_err(Error::while_trying("set up the streams"))
     }
 }

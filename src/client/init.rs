@@ -1,11 +1,11 @@
 //! Makes the host's own executable able to be its supervisor.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::model::error::Error;
-use crate::platform::unix::sys::{os, startup};
+use crate::platform::Host;
+use crate::platform::contract::host::Host as _;
 use crate::supervisor::hosted;
 
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
@@ -29,7 +29,7 @@ static INITIALIZED: AtomicBool = AtomicBool::new(false);
 /// ```
 pub fn init() {
     // From another thread, such as a test's, it is no proof that `main` leads here first.
-    if os::is_main_thread() {
+    if Host::is_main_thread() {
         hosted::serve_if_asked();
         INITIALIZED.store(true, Ordering::Relaxed);
     }
@@ -38,23 +38,16 @@ pub fn init() {
 /// What `init_before_main!` calls.
 #[doc(hidden)]
 pub fn __before_main() {
-    if os::is_in_executable() {
-        startup::note_inherited();
+    if Host::is_in_executable() {
+        Host::before_main();
         init();
     }
 }
 
 /// The path that starts this executable as a supervisor.
 pub(super) fn own_supervisor() -> Result<PathBuf, Error> {
-    if !INITIALIZED.load(Ordering::Relaxed) || !os::is_in_executable() {
+    if !INITIALIZED.load(Ordering::Relaxed) || !Host::is_in_executable() {
         return Err(Error::NotInitialized);
     }
-    let found = match os::is_privileged() {
-        true => Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            "it is setuid or setgid; name an orphanless binary with `Command::supervisor`",
-        )),
-        false => os::own_executable(),
-    };
-    found.map_err(Error::while_trying("use this executable as the supervisor"))
+    Host::own_executable().map_err(Error::while_trying("use this executable as the supervisor"))
 }

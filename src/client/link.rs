@@ -1,32 +1,27 @@
 //! The line to one supervisor: what it has said, and waiting for more from any number of threads.
 
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use crate::model::error::StartError;
-use crate::model::identity::Pid;
 use crate::model::policy::Policy;
-use crate::model::report::{Cause, Ready, Report, Step, Survivor};
-use crate::platform::unix::sys::fd::{self, Want};
-use crate::platform::unix::sys::{endpoint, table};
-use crate::platform::unix::tree::force::{Force, LOOK_EVERY};
+use crate::model::report::{Cause, Ready, Report, Step};
+use crate::platform::contract::connection::{Bell as _, Connection as _};
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Bell, Connection, Force, GuardProcess, Processes};
 use crate::protocol::message::{Decoder, MESSAGE_LIMIT, Message, Request, RunProcesses, to_line};
+use crate::registry::record::Record;
 
-/// How long a thread sleeps that has no descriptor left for a bell.
+/// How long a thread sleeps that could not get a bell.
 const NAP_WITHOUT_BELL: Duration = Duration::from_millis(50);
-
-/// Wakes the threads that sleep on the socket. It lasts only as long as one does, so that a child
-/// which nobody waits for costs no descriptors for it.
-type Bell = (UnixStream, UnixStream);
+/// How often we look at what nothing announces, such as the exit of somebody else's child.
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 /// All that a supervisor has said.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct RemoteState {
-    decoder: Decoder,
+    decoder: Option<Decoder>,
     pub hello: bool,
     pub registered: bool,
     pub processes: Option<RunProcesses>,
@@ -39,69 +34,43 @@ pub(crate) struct RemoteState {
     pub tails_asked: u64,
     pub tails_answered: u64,
     pub report: Option<Report>,
-    /// Whether the socket has ended.
+    /// When the first caller learnt of `report`.
+    pub reported_at: Option<Instant>,
+    /// Whether the connection has ended.
     pub has_ended: bool,
     /// When a close that has been asked for is forced, if ever.
     pub force_at: Option<Instant>,
     pub close_was_asked: bool,
     /// Whether there was no supervisor left to ask, so that the polite part falls to us.
     pub is_owed_sigterm: bool,
+    /// Wakes the threads that wait for news. It lasts only as long as one does, so that a child
+    /// which nobody waits for costs nothing for it.
     bell: Weak<Bell>,
-}
-
-impl Default for RemoteState {
-    fn default() -> RemoteState {
-        RemoteState {
-            decoder: Decoder::new(MESSAGE_LIMIT),
-            hello: false,
-            registered: false,
-            processes: None,
-            refusal: None,
-            ready: None,
-            root_has_exited: false,
-            root_status: None,
-            stopping: None,
-            tail: Vec::new(),
-            tails_asked: 0,
-            tails_answered: 0,
-            report: None,
-            has_ended: false,
-            force_at: None,
-            close_was_asked: false,
-            is_owed_sigterm: false,
-            bell: Weak::new(),
-        }
-    }
 }
 
 impl RemoteState {
     /// Takes all that is there, and does not block.
-    pub fn read_from(&mut self, socket: &UnixStream) {
+    pub fn read_from(&mut self, connection: &Connection) {
         let mut buffer = [0; 4096];
         while !self.has_ended {
-            match endpoint::receive(socket.as_fd(), &mut buffer) {
-                Ok(0) => self.has_ended = true,
-                Ok(count) => {
-                    let news = self.decoder.feed(&buffer[..count]);
-                    news.into_iter().for_each(|news| self.note(news));
-                    self.wake_sleepers();
-                }
-                // It is reported once, and what was sent before it can still be read.
-                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
-                Err(_) => return,
-            }
+            let Ok(count) = connection.receive(&mut buffer) else { return };
+            self.has_ended = count == 0;
+            let decoder = self.decoder.get_or_insert_with(|| Decoder::new(MESSAGE_LIMIT));
+            decoder.feed(&buffer[..count]).into_iter().for_each(|news| self.note(news));
+            self.wake_sleepers();
         }
     }
 
-    /// For what the socket will not tell them: news that this thread has taken, or a new deadline.
+    /// For what the connection will not tell them: news that this thread has taken, or a new
+    /// deadline.
     pub fn wake_sleepers(&mut self) {
         if let Some(bell) = std::mem::take(&mut self.bell).upgrade() {
-            let _the_first_byte_always_fits = endpoint::send(bell.0.as_fd(), &[0]);
+            bell.ring();
         }
     }
 
     fn bell(&mut self) -> Option<Arc<Bell>> {
-        let bell = self.bell.upgrade().or_else(|| fd::socket_pair().ok().map(Arc::new))?;
+        let bell = self.bell.upgrade().or_else(|| Bell::new().ok().map(Arc::new))?;
         self.bell = Arc::downgrade(&bell);
         Some(bell)
     }
@@ -136,8 +105,8 @@ pub(super) struct Outcome {
 /// Whose supervisor it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kinship {
-    /// Ours. The guard is our child, and holds the socket too.
-    Child(Pid),
+    /// Ours. The guard is our child, and holds the connection too.
+    Child,
     /// Somebody else's, found in the registry.
     Listed,
     /// The same, but in another pid namespace, where our pids would name strangers.
@@ -146,22 +115,26 @@ pub(crate) enum Kinship {
 
 #[derive(Debug)]
 pub(crate) struct Link {
-    socket: Option<UnixStream>,
+    connection: Option<Connection>,
     pub processes: RunProcesses,
     pub kinship: Kinship,
     /// How long the supervisor may take over a close, and over a kill.
     pub stop_time: Duration,
     pub kill_time: Duration,
-    /// Those that the record names, of a run whose supervisor has given up.
-    pub survivors: Vec<Survivor>,
+    /// How long it may go on after its last word to us, to deliver its report and its log.
+    pub drain_time: Duration,
+    /// Where the guard is our child.
+    pub guard: Option<GuardProcess>,
+    /// Where the run was found in the registry.
+    pub record: Option<Record>,
     remote: Mutex<RemoteState>,
     pub(super) outcome: Mutex<Option<Outcome>>,
 }
 
 impl Link {
     pub(super) fn to_child(
-        socket: UnixStream,
-        guard: Pid,
+        connection: Connection,
+        guard: GuardProcess,
         processes: RunProcesses,
         remote: RemoteState,
         policy: Policy,
@@ -170,52 +143,54 @@ impl Link {
             Policy { stdin_grace: Duration::ZERO, term_grace: Duration::ZERO, ..policy };
         Link {
             kill_time: from_sigkill.full_stop_time(),
+            drain_time: policy.drain_timeout,
+            guard: Some(guard),
             remote: Mutex::new(remote),
-            ..Link::new(Some(socket), processes, Kinship::Child(guard), policy.full_stop_time())
+            ..Link::new(Some(connection), processes, Kinship::Child, policy.full_stop_time())
         }
     }
 
     pub fn new(
-        socket: Option<UnixStream>,
+        connection: Option<Connection>,
         processes: RunProcesses,
         kinship: Kinship,
         stop_time: Duration,
     ) -> Link {
         Link {
             remote: Mutex::new(RemoteState {
-                has_ended: socket.is_none(),
+                has_ended: connection.is_none(),
                 ..RemoteState::default()
             }),
-            socket,
+            connection,
             processes,
             kinship,
             stop_time,
             kill_time: stop_time,
-            survivors: Vec::new(),
+            drain_time: stop_time,
+            guard: None,
+            record: None,
             outcome: Mutex::new(None),
         }
     }
 
-    pub fn socket(&self) -> Option<BorrowedFd<'_>> {
-        self.socket.as_ref().map(AsFd::as_fd)
+    pub fn connection(&self) -> Option<&Connection> {
+        self.connection.as_ref()
     }
 
     /// Returns whether it was sent.
     pub fn ask(&self, request: Request) -> bool {
         let line = to_line(&request);
-        self.socket().is_some_and(|socket| {
-            endpoint::send(socket, &line).is_ok_and(|sent| sent == line.len())
-        })
+        self.connection().is_some_and(|to| to.send(&line).is_ok_and(|sent| sent == line.len()))
     }
 
     /// Whether guard and supervisor have both gone, so that nothing more will be said.
     pub fn is_over(&self, remote: &RemoteState) -> bool {
         remote.has_ended
             && match self.kinship {
-                Kinship::Child(_) | Kinship::OutOfSight => true,
+                Kinship::Child | Kinship::OutOfSight => true,
                 Kinship::Listed => [self.processes.guard, self.processes.supervisor]
                     .into_iter()
-                    .all(table::is_gone),
+                    .all(Processes::is_gone),
             }
     }
 
@@ -232,8 +207,8 @@ impl Link {
     ) -> MutexGuard<'_, RemoteState> {
         loop {
             let mut remote = lock(&self.remote);
-            if let Some(socket) = &self.socket {
-                remote.read_from(socket);
+            if let Some(connection) = &self.connection {
+                remote.read_from(connection);
             }
             let force_at = remote.force_at.filter(|_| remote.report.is_none());
             let left = deadline
@@ -251,19 +226,12 @@ impl Link {
     /// The bell is taken before the lock is let go, so no change can slip in between.
     fn sleep(&self, mut remote: MutexGuard<'_, RemoteState>, limit: Option<Duration>) {
         let at_most = |nap: Duration| limit.map_or(nap, |limit| limit.min(nap));
-        let socket = self.socket().filter(|_| !remote.has_ended);
-        let bell = socket.and_then(|_| remote.bell());
+        let connection = self.connection().filter(|_| !remote.has_ended);
+        let bell = connection.and_then(|_| remote.bell());
         drop(remote);
-        let has_waited = match (socket, &bell) {
-            (Some(socket), Some(bell)) => {
-                fd::wait(&[(socket, Want::Read), (bell.1.as_fd(), Want::Read)], limit).is_ok()
-            }
-            (Some(socket), None) => {
-                fd::wait(&[(socket, Want::Read)], Some(at_most(NAP_WITHOUT_BELL))).is_ok()
-            }
-            // With the socket gone, only looking shows the end of somebody else's process.
-            (None, _) => false,
-        };
+        let nap = if bell.is_some() { limit } else { Some(at_most(NAP_WITHOUT_BELL)) };
+        // With the connection gone, only looking shows the end of somebody else's process.
+        let has_waited = connection.is_some_and(|news| news.wait(bell.as_deref(), nap).is_ok());
         if !has_waited {
             std::thread::sleep(at_most(LOOK_EVERY));
         }

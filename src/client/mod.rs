@@ -10,5 +10,7 @@ pub(crate) mod registry;
 pub(crate) mod sidecar;
 mod spawn;
 pub(crate) mod stdio;
+#[cfg(unix)]
+mod unix;
 
 pub use output::Output;

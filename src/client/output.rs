@@ -1,13 +1,12 @@
 //! Collects both outputs of a child on one thread.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
 
 use super::child::Child;
 use crate::model::error::Error;
 use crate::model::report::Report;
-use crate::platform::unix::sys::endpoint::Endpoint;
-use crate::platform::unix::sys::fd::{self, Want};
+use crate::platform::Outputs;
+use crate::platform::contract::connection::Outputs as _;
 
 /// What [`Command::output`](crate::Command::output) gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,51 +20,21 @@ pub struct Output {
     pub report: Report,
 }
 
-const PIECE: usize = 64 << 10;
-/// A flood on one stream must not keep the other, or the news of the end, unread.
-const READS_A_TURN: usize = 32;
-
-struct Collector {
-    pipe: Option<Endpoint>,
-    bytes: Vec<u8>,
-}
-
-impl Collector {
-    fn new(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Collector> {
-        let pipe = pipe.map(|pipe| Endpoint::own_pipe(pipe.into())).transpose()?;
-        Ok(Collector { pipe, bytes: Vec::new() })
-    }
-
-    /// Reads a bounded amount, more than the largest pipe holds.
-    fn read(&mut self, piece: &mut [u8]) -> io::Result<()> {
-        for _ in 0..READS_A_TURN {
-            match self.pipe.as_mut().map(|pipe| pipe.read(piece)) {
-                Some(Ok(0)) => self.pipe = None,
-                Some(Ok(count)) => self.bytes.extend_from_slice(&piece[..count]),
-                Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                Some(Err(_)) | None => break,
-            }
-        }
-        Ok(())
-    }
-}
-
-/// It is the run's end that is waited for, and not the pipes': a spared daemon may hold those.
-pub(super) fn collect(mut child: Child) -> Result<Output, Error> {
+pub(super) fn collect(child: &mut Child) -> Result<Output, Error> {
     let reading = || Error::while_trying("read the child's output");
-    child.stdin = None;
-    let stdout = Collector::new(child.stdout.take()).map_err(reading())?;
-    let mut outputs = [stdout, Collector::new(child.stderr.take()).map_err(reading())?];
-    let mut piece = vec![0; PIECE];
+    let pipes = [child.stdout.take().map(Into::into), child.stderr.take().map(Into::into)];
+    let mut outputs = Outputs::new(pipes).map_err(reading())?;
     loop {
         let report = child.try_wait()?;
-        outputs.iter_mut().try_for_each(|output| output.read(&mut piece)).map_err(reading())?;
+        outputs.read().map_err(reading())?;
         if let Some(report) = report {
-            let [stdout, stderr] = outputs.map(|output| output.bytes);
+            let [stdout, stderr] = outputs.into_bytes();
             return Ok(Output { stdout, stderr, report });
         }
-        let pipes = outputs.iter().filter_map(|output| output.pipe.as_ref()).map(AsFd::as_fd);
-        let watched: Vec<_> = pipes.chain([child.as_fd()]).map(|fd| (fd, Want::Read)).collect();
-        fd::wait(&watched, None).map_err(reading())?;
+        let force_at = child.link().remote().force_at;
+        let limit = force_at.map(|at| at.saturating_duration_since(Instant::now()));
+        if let Some(news) = child.link().connection() {
+            outputs.wait(news, limit).map_err(reading())?;
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! Where a child's standard streams lead.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
-use crate::platform::unix::sys::fd::{self, STDIN};
+use crate::platform::Handle;
+use crate::platform::contract::host::Stream;
 
 /// Where one standard stream of a child leads. It converts from a [`File`](std::fs::File), a
-/// socket, another child's stream, and anything else that converts into an [`OwnedFd`]. To send
+/// socket, another child's stream, and anything else that converts into an `OwnedFd` (on
+/// Windows, an `OwnedHandle`). To send
 /// a child's stdout to this process's stderr, pass `io::stderr().as_fd().try_clone_to_owned()?`.
 ///
 /// ```standalone_crate
@@ -22,64 +22,27 @@ use crate::platform::unix::sys::fd::{self, STDIN};
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Stdio(Source);
-
-#[derive(Clone, Debug)]
-enum Source {
-    Inherit,
-    Null,
-    Piped,
-    Descriptor(Arc<OwnedFd>),
-}
-
-/// One stream, opened.
-#[derive(Debug, Default)]
-pub(super) struct Ends {
-    pub theirs: Option<OwnedFd>,
-    pub ours: Option<OwnedFd>,
-}
+pub struct Stdio(pub(super) Stream);
 
 impl Stdio {
     /// This process's own stream.
     pub fn inherit() -> Stdio {
-        Stdio(Source::Inherit)
+        Stdio(Stream::Inherit)
     }
 
-    /// `/dev/null`.
+    /// Nothing to read, and what is written is discarded.
     pub fn null() -> Stdio {
-        Stdio(Source::Null)
+        Stdio(Stream::Null)
     }
 
     /// A new pipe, whose other end is in the [`Child`](crate::Child).
     pub fn piped() -> Stdio {
-        Stdio(Source::Piped)
-    }
-
-    pub(super) fn is_piped(&self) -> bool {
-        matches!(self.0, Source::Piped)
-    }
-
-    pub(super) fn is_null(&self) -> bool {
-        matches!(self.0, Source::Null)
-    }
-
-    /// `theirs` is never one of the standard three, so that it can be moved to any of them.
-    pub(super) fn open(&self, number: RawFd) -> io::Result<Ends> {
-        let (theirs, ours) = match &self.0 {
-            Source::Inherit => return Ok(Ends::default()),
-            Source::Null => (fd::open_null()?, None),
-            Source::Descriptor(shared) => (shared.as_fd().try_clone_to_owned()?, None),
-            Source::Piped => {
-                let (read, write) = fd::pipe()?;
-                if number == STDIN { (read, Some(write)) } else { (write, Some(read)) }
-            }
-        };
-        Ok(Ends { theirs: Some(theirs), ours })
+        Stdio(Stream::Piped)
     }
 }
 
-impl<T: Into<OwnedFd>> From<T> for Stdio {
-    fn from(descriptor: T) -> Stdio {
-        Stdio(Source::Descriptor(Arc::new(descriptor.into())))
+impl<T: Into<Handle>> From<T> for Stdio {
+    fn from(handle: T) -> Stdio {
+        Stdio(Stream::To(Arc::new(handle.into())))
     }
 }

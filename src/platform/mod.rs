@@ -1,4 +1,20 @@
-//! What differs from system to system.
+//! What differs from system to system. Each job is a trait in [`contract`], and the type that
+//! does it on this system is exported here.
 
 pub(crate) mod contract;
+#[cfg(unix)]
 pub(crate) mod unix;
+
+#[cfg(unix)]
+pub use unix::diagnosis::{Diagnosis, Mechanism};
+#[cfg(unix)]
+pub(crate) use unix::{
+    Handle,
+    census::Census,
+    connection::{Bell, Connection, Outputs},
+    files::Files,
+    host::{GuardProcess, Host},
+    processes::Processes,
+    sidecar::SidecarWatch,
+    tree::force::Force,
+};

@@ -23,6 +23,12 @@ pub(crate) struct RunId {
 }
 
 impl RunId {
+    /// Reads also an id of a later version. That is enough to reach its supervisor and to honour
+    /// its key, but not to judge what it spares.
+    pub fn known_parts(text: &str) -> Option<RunId> {
+        parse(text).map(|(id, _)| id)
+    }
+
     /// As unique as the whole id, and short enough for the name of a socket.
     pub fn socket_name(&self) -> String {
         RunId { guard: self.guard, scope: self.scope, key: None, spare: Vec::new() }.to_string()
@@ -77,29 +83,36 @@ impl fmt::Display for RunId {
     }
 }
 
+/// An id with a part that is not known is refused: a later version may protect processes in a way
+/// that this one does not know.
 impl FromStr for RunId {
     type Err = ();
 
     fn from_str(text: &str) -> Result<RunId, ()> {
-        let number = |digits: &str| match digits.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            true => u64::from_str_radix(digits, 36).map_err(drop),
-            false => Err(()),
-        };
-        let mut fields = text.split('-');
-        let mut next = || number(fields.next().ok_or(())?);
-        let pid = next()?.try_into().ok().filter(|&pid| pid > 0).ok_or(())?;
-        let guard = Identity { pid, start: next()? };
-        let mut id = RunId { guard, scope: next()?, key: None, spare: Vec::new() };
-        for field in fields {
-            match field.split_at_checked(1).ok_or(())? {
-                ("k", digits) => id.key = Some(number(digits)?),
-                ("s", digits) => id.spare.push(number(digits)?),
-                // A later version may protect processes in a way that this one does not know.
-                _ => return Err(()),
-            }
-        }
-        Ok(id)
+        parse(text).filter(|&(_, is_whole)| is_whole).map(|(id, _)| id).ok_or(())
     }
+}
+
+/// The parts that are known, and whether they are all.
+fn parse(text: &str) -> Option<(RunId, bool)> {
+    let number = |digits: &str| match digits.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        true => u64::from_str_radix(digits, 36).ok(),
+        false => None,
+    };
+    let mut fields = text.split('-');
+    let mut next = || number(fields.next()?);
+    let pid = next()?.try_into().ok().filter(|&pid| pid > 0)?;
+    let guard = Identity { pid, start: next()? };
+    let mut id = RunId { guard, scope: next()?, key: None, spare: Vec::new() };
+    let mut is_whole = true;
+    for field in fields {
+        match field.split_at_checked(1)? {
+            ("k", digits) => id.key = Some(number(digits)?),
+            ("s", digits) => id.spare.push(number(digits)?),
+            _ => is_whole = false,
+        }
+    }
+    Some((id, is_whole))
 }
 
 #[cfg(any(test, fuzzing))]

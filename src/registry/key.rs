@@ -6,14 +6,15 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::orphans;
 use super::record::{self, Record, Standing};
 use super::state::State;
-use crate::platform::unix::sys::{fd, table};
+use crate::platform::contract::census::{Census as _, Search};
+use crate::platform::contract::files::{Files as _, Open};
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Census, Files, Processes};
 use crate::protocol::run_id::RunId;
 
 /// Held for as long as the value lives.
@@ -21,12 +22,20 @@ use crate::protocol::run_id::RunId;
 pub(crate) struct KeyLock {
     file: File,
     path: PathBuf,
+    taken_by: u32,
+}
+
+impl KeyLock {
+    /// False in a fork of the process that took it, which has only a copy of this value.
+    pub fn is_ours(&self) -> bool {
+        self.taken_by == std::process::id()
+    }
 }
 
 impl Drop for KeyLock {
     /// Removed while it is still locked; whoever opened it meanwhile sees that and starts over.
     fn drop(&mut self) {
-        if is_still_named(&self.file, &self.path) {
+        if self.is_ours() && Files::is_named(&self.file, &self.path) {
             let _ = fs::remove_file(&self.path);
         }
     }
@@ -43,9 +52,9 @@ pub(crate) enum Claim {
 
 pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::Result<Claim> {
     let path = folder.join(format!("key-{:013x}.lock", id.key.unwrap_or(0)));
-    let mut file = state.in_folder(folder, || open(&path, true))?;
+    let mut file = state.in_folder(folder, || Files::open(&path, Open::Create))?;
     let holders = || record::all_in(folder).filter(|record| record.key.as_deref() == Some(key));
-    if !fd::try_lock(&file)? {
+    if !Files::try_lock(&file)? {
         let mut holder = String::new();
         let _unnamed_if_unreadable = (&file).take(256).read_to_string(&mut holder);
         // The lock says more than a record that cannot be judged: its holder lives.
@@ -58,14 +67,14 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
         // A name without a reason is that of a killed holder, in a file that a sweep has locked.
         return Ok(reason.map_or(Claim::Contended, Claim::Held));
     }
-    if !is_still_named(&file, &path) {
+    if !Files::is_named(&file, &path) {
         return Ok(Claim::Contended);
     }
     file.set_len(0)?;
-    let lock = KeyLock { file: file.try_clone()?, path };
-    if let Some(reason) =
-        holders().find_map(|record| objection(&record, state, folder)).or_else(|| trace(id))
-    {
+    let lock = KeyLock { file: file.try_clone()?, path, taken_by: std::process::id() };
+    let earlier: Vec<Record> = holders().collect();
+    let by_record = earlier.iter().find_map(|record| objection(record, state, folder));
+    if let Some(reason) = by_record.or_else(|| trace(id, &earlier, state)) {
         return Ok(Claim::Held(reason));
     }
     file.write_all(id.to_string().as_bytes())?;
@@ -92,7 +101,7 @@ fn held_without_record(holder: &RunId, own: &RunId) -> Option<String> {
     }
     let pid = holder.guard.pid;
     let reason = format!("run {holder} (pid {pid}) has it; end it with `kill {pid}`, or {WAIT}");
-    (!table::is_gone(holder.guard)).then_some(reason)
+    (!Processes::is_gone(holder.guard)).then_some(reason)
 }
 
 fn unconfirmed(id: &str, pid: i32) -> String {
@@ -117,33 +126,43 @@ fn objection(record: &Record, state: &State, folder: &Path) -> Option<String> {
     }
 }
 
-/// Finds a tree whose record and lock are gone, by the id that its processes carry.
-fn trace(own: &RunId) -> Option<String> {
-    let has_the_key = |id: &RunId| id.scope == own.scope && id.key == own.key;
-    let (process, id) = orphans::marked(has_the_key).ok()?.into_iter().next()?;
-    held_without_record(&id, own).or_else(|| Some(unconfirmed(&id.to_string(), process.pid)))
-}
-
-fn open(path: &Path, create: bool) -> io::Result<File> {
-    let mut options = File::options();
-    options.read(true).write(true).create(create).mode(0o600);
-    options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
-}
-
-fn is_still_named(file: &File, path: &Path) -> bool {
-    let named = file.metadata().and_then(|held| Ok((held, fs::symlink_metadata(path)?)));
-    named.is_ok_and(|(held, named)| (held.dev(), held.ino()) == (named.dev(), named.ino()))
+/// Finds a tree that no record names. Where the process table cannot be read at all, the lock and
+/// the records have to do.
+fn trace(own: &RunId, killed: &[Record], state: &State) -> Option<String> {
+    let census = Census::take().ok()?;
+    let with_the_key =
+        |id: &str| RunId::known_parts(id).filter(|id| (id.scope, id.key) == (own.scope, own.key));
+    let marked = census.find(&Search::by_id(&|id| with_the_key(id).is_some())).ok()?;
+    if let Some((id, process)) = marked.iter().find_map(|one| Some((one.run.as_ref()?, one))) {
+        let holder = held_without_record(&with_the_key(id)?, own);
+        return holder.or_else(|| Some(unconfirmed(id, process.identity.pid)));
+    }
+    killed.iter().find_map(|record| {
+        let found = orphans::possible_leftover(record, state, &census)?;
+        let (id, pid) = (&record.processes.id, found.identity.pid);
+        Some(match found.run {
+            Some(_) => unconfirmed(id, pid),
+            None => format!(
+                "the last tree (run {id}) could not be confirmed gone: process {pid} {:?} may be \
+                 part of it, and cannot be inspected; end that process or, if you know that it \
+                 is a stranger, remove {:?}",
+                found.name,
+                record.read_from.clone().unwrap_or_default()
+            ),
+        })
+    })
 }
 
 pub(super) fn is_lock_name(name: &OsStr) -> bool {
-    let mark = name.as_bytes().strip_prefix(b"key-").and_then(|rest| rest.strip_suffix(b".lock"));
+    let mark =
+        name.as_encoded_bytes().strip_prefix(b"key-").and_then(|rest| rest.strip_suffix(b".lock"));
     mark.is_some_and(|mark| mark.len() == 13 && mark.iter().all(u8::is_ascii_hexdigit))
 }
 
 /// Removes the lock file of a supervisor that was killed.
 pub(super) fn remove_if_free(path: &Path) -> bool {
-    let Ok(file) = open(path, false) else { return false };
-    fd::try_lock(&file).unwrap_or(false)
-        && is_still_named(&file, path)
+    let Ok(file) = Files::open(path, Open::Update) else { return false };
+    Files::try_lock(&file).unwrap_or(false)
+        && Files::is_named(&file, path)
         && fs::remove_file(path).is_ok()
 }

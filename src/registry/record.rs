@@ -1,10 +1,8 @@
 //! One run's record: its format, writing it, and reading what may be anything.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -13,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::state::State;
 use crate::model::identity::{Identity, Pid, PidScope};
 use crate::model::report::{Survivor, shortened};
-use crate::platform::unix::sys::{process, table};
+use crate::platform::contract::files::{Files as _, Open};
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Files, Processes};
 use crate::protocol::message::{RunProcesses, to_line};
 
 const VERSION: u64 = 1;
@@ -43,6 +43,9 @@ pub(crate) struct Record {
     pub port: Option<u16>,
     /// What was alive when the supervisor gave up.
     pub survivors: Vec<Survivor>,
+    /// Where it was read from.
+    #[serde(skip)]
+    pub read_from: Option<PathBuf>,
 }
 
 /// What can be said of a record's run from here.
@@ -79,6 +82,7 @@ impl Record {
             url: None,
             port: None,
             survivors: Vec::new(),
+            read_from: None,
         }
     }
 
@@ -92,7 +96,7 @@ impl Record {
         }
         let mut unseen = false;
         let mut is_running = |identity: &Identity| {
-            table::find(*identity).inspect_err(|_| unseen = true).is_ok_and(|found| found.is_some())
+            Processes::is_running(*identity).inspect_err(|_| unseen = true).unwrap_or(false)
         };
         if [self.processes.guard, self.processes.supervisor].iter().any(&mut is_running) {
             return Standing::Supervised;
@@ -107,6 +111,16 @@ impl Record {
         }
     }
 
+    /// Whether it is that of a process which has published itself, and has no supervisor.
+    pub fn is_sidecar(&self) -> bool {
+        self.processes.root == Some(self.processes.supervisor)
+    }
+
+    /// A supervisor that ends well removes its record before it exits.
+    pub fn is_still_there(&self) -> bool {
+        self.read_from.as_ref().is_none_or(|path| path.try_exists().unwrap_or(true))
+    }
+
     pub fn path_in(&self, folder: &Path) -> PathBuf {
         folder.join(format!("run-{}.json", self.processes.id))
     }
@@ -118,7 +132,7 @@ impl Record {
         beside.push(TEMPORARY_SUFFIX);
         let line = to_line(self);
         state.in_folder(folder, || {
-            let create = || File::options().write(true).create_new(true).mode(0o600).open(&beside);
+            let create = || Files::open(beside.as_ref(), Open::CreateNew);
             let file =
                 create().or_else(|_| fs::remove_file(&beside).or(Ok(())).and_then(|()| create()));
             let written = file?.write_all(&line).and_then(|()| fs::rename(&beside, &path));
@@ -147,20 +161,16 @@ pub(crate) enum Found {
 }
 
 pub(super) fn is_record_name(name: &OsStr) -> bool {
-    name.as_bytes().starts_with(b"run-") && name.as_bytes().ends_with(b".json")
+    name.as_encoded_bytes().starts_with(b"run-") && name.as_encoded_bytes().ends_with(b".json")
 }
 
 pub(crate) fn read(path: &Path) -> Found {
-    // Without the flags a FIFO would block us, and a link would lead anywhere.
-    let opened =
-        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
-    let described = opened.and_then(|file| Ok((file.metadata()?, file)));
+    let opened = Files::open(path, Open::Read);
+    let described = opened.and_then(|file| Ok((Files::is_own(&file)?, file.metadata()?, file)));
     let (found, file) = match described {
-        Ok((found, _)) if found.uid() != process::own_user() || found.is_dir() => {
-            return Found::NotOurs;
-        }
-        Ok((found, _)) if !found.is_file() => return Found::Corrupt,
-        Ok(regular) => regular,
+        Ok((is_own, found, _)) if !is_own || found.is_dir() => return Found::NotOurs,
+        Ok((_, found, _)) if !found.is_file() => return Found::Corrupt,
+        Ok((_, found, file)) => (found, file),
         Err(_) if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) => {
             return Found::Corrupt;
         }
@@ -168,7 +178,12 @@ pub(crate) fn read(path: &Path) -> Found {
     };
     let mut bytes = Vec::with_capacity(found.len().min(RECORD_LIMIT) as usize + 1);
     match file.take(RECORD_LIMIT + 1).read_to_end(&mut bytes) {
-        Ok(_) => parse(&bytes),
+        Ok(_) => match parse(&bytes) {
+            Found::Record(record) => {
+                Found::Record(Box::new(Record { read_from: Some(path.to_owned()), ..*record }))
+            }
+            other => other,
+        },
         Err(_) => Found::NotOurs,
     }
 }

@@ -1,14 +1,14 @@
 //! The state folder and the folders in it.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::model::identity::PidScope;
-use crate::platform::unix::sys::{os, process};
+use crate::platform::contract::files::{Access, Files as _};
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Files, Processes};
 use crate::protocol::run_id::{self, stable_hash};
 
 const STATE_VARIABLE: &str = "ORPHANLESS_STATE_DIR";
@@ -22,47 +22,76 @@ pub(crate) struct State {
     pub path: PathBuf,
     pub pid_scope: PidScope,
     is_default: bool,
+    /// In a folder that the users share, what sets this one's names and keys apart.
+    user: Option<String>,
 }
 
 impl State {
-    /// Touches nothing on disk. The default is not below `XDG_RUNTIME_DIR` or `TMPDIR`, since
-    /// clients strip those variables from a server's environment.
+    /// Makes nothing on disk.
     pub fn locate(chosen: Option<&Path>) -> State {
         let from_environment = || std::env::var_os(STATE_VARIABLE).filter(|path| !path.is_empty());
         let chosen = chosen.map(Path::to_owned).or_else(|| from_environment().map(PathBuf::from));
-        let default = PathBuf::from(format!("/tmp/orphanless-{}", process::own_user()));
+        let default = Files::default_state_folder();
         let path = chosen.filter(|path| *path != default).map(|path| resolve(&path));
+        let is_shared = |path: &&PathBuf| {
+            Files::inspect_folder(path).is_ok_and(|access| access == Some(Access::System))
+        };
         State {
+            user: path.as_ref().filter(is_shared).map(|_| Files::user_name()),
             is_default: path.is_none(),
             path: path.unwrap_or(default),
-            pid_scope: os::pid_scope(),
+            pid_scope: Processes::scope(),
         }
     }
 
     pub fn scope(&self) -> u64 {
-        run_id::scope(self.path.as_os_str().as_bytes(), &self.pid_scope)
+        run_id::scope(self.path.as_os_str().as_encoded_bytes(), &self.pid_scope)
+    }
+
+    /// What tells `project` from the others that have records here.
+    fn name_of(&self, project: &Path) -> Vec<u8> {
+        let user = self.user.iter().map(String::as_bytes);
+        [project.as_os_str().as_encoded_bytes()]
+            .into_iter()
+            .chain(user)
+            .collect::<Vec<_>>()
+            .join(&0)
+    }
+
+    pub fn key_mark(&self, project: &Path, key: &str) -> u64 {
+        run_id::key_mark(&self.name_of(project), key)
     }
 
     pub fn folder_of(&self, project: &Path) -> PathBuf {
-        self.path
-            .join(format!("{FOLDER_PREFIX}{:016x}", stable_hash(&[project.as_os_str().as_bytes()])))
+        self.path.join(format!("{FOLDER_PREFIX}{:016x}", stable_hash(&[&self.name_of(project)])))
+    }
+
+    /// The folders that have this user's records of `project`. Version 0.1.0 gave every user the
+    /// same one, and a folder that is somebody else's may hold forged records.
+    pub fn folders_of(&self, project: &Path) -> io::Result<Vec<PathBuf>> {
+        let names = [self, &State { user: None, ..self.clone() }].map(|one| one.folder_of(project));
+        Ok(self.folders()?.into_iter().filter(|folder| names.contains(folder)).collect())
+    }
+
+    /// An empty file, whose time is that of the last sweep by a starting run.
+    pub(super) fn sweep_stamp(&self) -> PathBuf {
+        self.path.join(self.user.as_ref().map_or(".swept".into(), |user| format!(".swept-{user}")))
     }
 
     /// Whoever can write here can forge a record, and `stop` signals what a record names.
     pub(super) fn check(&self) -> io::Result<()> {
-        let found = fs::symlink_metadata(&self.path)?;
-        let is_own = found.uid() == process::own_user();
-        let problem = match self.is_default {
-            _ if !found.is_dir() => {
-                return Err(io::Error::new(io::ErrorKind::NotADirectory, "it is not a folder"));
+        let (kind, problem) = match (Files::inspect_folder(&self.path)?, self.is_default) {
+            (None, _) => (io::ErrorKind::NotADirectory, "it is not a folder"),
+            // In one that others share, each folder and record is checked too.
+            (Some(Access::Private), _) | (Some(Access::Own | Access::System), false) => {
+                return Ok(());
             }
-            true if is_own && found.mode() & 0o077 != 0 => "other users have access to it",
-            // Such as `/tmp` or a container's volume. Each folder and record in it is checked too.
-            false if found.uid() == 0 => return Ok(()),
-            _ if !is_own => "it belongs to another user",
-            _ => return Ok(()),
+            (Some(Access::Own), true) => {
+                (io::ErrorKind::PermissionDenied, "other users have access to it")
+            }
+            (Some(_), _) => (io::ErrorKind::PermissionDenied, "it belongs to another user"),
         };
-        Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
+        Err(io::Error::new(kind, problem))
     }
 
     /// The project folders. There are none before the first run.
@@ -78,7 +107,7 @@ impl State {
 
     /// Does what a run does to keep its record, and leaves nothing but the state folder.
     pub fn try_writing(&self) -> io::Result<()> {
-        let folder = self.folder_of(Path::new(&format!("trial by {}", process::own_pid())));
+        let folder = self.folder_of(Path::new(&format!("trial by {}", std::process::id())));
         let file = folder.join("run-trial.tmp");
         let written = self.in_folder(&folder, || fs::write(&file, b"trial"));
         let _swept_later_if_not_now = (fs::remove_file(&file), fs::remove_dir(&folder));
@@ -111,15 +140,26 @@ fn ensure(folder: &Path, check: impl Fn() -> io::Result<()>) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         found => return found,
     }
-    match DirBuilder::new().recursive(true).mode(0o700).create(folder) {
+    match create_with_parents(folder) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => check(),
     }
 }
 
+fn create_with_parents(folder: &Path) -> io::Result<()> {
+    match (Files::create_folder(folder), folder.parent()) {
+        (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
+            match create_with_parents(parent) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+                _ => Files::create_folder(folder),
+            }
+        }
+        (result, _) => result,
+    }
+}
+
 fn check_folder(folder: &Path) -> io::Result<()> {
-    let found = fs::symlink_metadata(folder)?;
-    if found.is_dir() && found.uid() == process::own_user() {
+    if matches!(Files::inspect_folder(folder)?, Some(Access::Private | Access::Own)) {
         return Ok(());
     }
     Err(io::Error::new(
@@ -129,25 +169,30 @@ fn check_folder(folder: &Path) -> io::Result<()> {
 }
 
 fn is_project_folder(name: &OsStr) -> bool {
-    let hash = name.as_bytes().strip_prefix(FOLDER_PREFIX.as_bytes());
+    let hash = name.as_encoded_bytes().strip_prefix(FOLDER_PREFIX.as_bytes());
     hash.is_some_and(|hash| hash.len() == 16 && hash.iter().all(u8::is_ascii_hexdigit))
 }
 
 /// The one spelling of a project's folder. The default is the working folder.
 pub(crate) fn project(chosen: Option<&Path>) -> PathBuf {
     let chosen = chosen.filter(|path| !path.as_os_str().is_empty());
-    chosen.map_or_else(|| std::env::current_dir().unwrap_or_default(), resolve)
+    chosen.map_or_else(
+        || std::env::current_dir().unwrap_or_else(|_| Files::deleted_working_folder()),
+        resolve,
+    )
 }
 
 /// Absolute and without links as far as it exists, so that it is spelled alike before and after
 /// it is made.
 fn resolve(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let Ok(path) = std::path::absolute(path) else {
+        return Files::deleted_working_folder().join(path).components().collect();
+    };
     let resolved = path.ancestors().find_map(|existing| {
         Some(fs::canonicalize(existing).ok()?.join(path.strip_prefix(existing).ok()?))
     });
     resolved.unwrap_or(path).components().collect()
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;

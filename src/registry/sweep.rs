@@ -1,24 +1,23 @@
 //! Removes what is stale from a state folder. It never signals.
 
-use std::fs::{self, DirEntry, File, ReadDir};
+use std::fs::{self, DirEntry, ReadDir};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::key;
-use super::record::{self, Found, Standing, TEMPORARY_SUFFIX};
+use super::record::{self, Found, Record, Standing, TEMPORARY_SUFFIX};
 use super::state::State;
-use crate::model::identity::PidScope;
-use crate::platform::unix::sys::table;
+use super::{key, orphans};
+use crate::platform::contract::census::Census as _;
+use crate::platform::contract::files::{Files as _, Open};
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Census, Files, Processes};
 use crate::protocol::run_id::RunId;
 
 /// How often starting runs sweep, and the age at which a temporary file counts as abandoned.
 const MINUTE: Duration = Duration::from_secs(60);
-/// An empty file in the state folder, whose time is that of the last sweep by a starting run.
-const STAMP: &str = ".swept";
 
 /// What a sweep did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -39,8 +38,9 @@ pub struct Swept {
 /// A sweep under way. It goes one entry at a time, so that a supervisor can spread it over turns.
 #[derive(Debug)]
 pub(crate) struct Sweep {
-    pid_scope: PidScope,
-    scope: u64,
+    state: State,
+    /// Taken when the first dead record is met.
+    census: Option<Census>,
     folders: Vec<PathBuf>,
     current: Option<(PathBuf, ReadDir)>,
     swept: Swept,
@@ -48,25 +48,18 @@ pub(crate) struct Sweep {
 
 impl Sweep {
     pub fn new(state: &State) -> io::Result<Sweep> {
-        let (pid_scope, scope, folders) =
-            (state.pid_scope.clone(), state.scope(), state.folders()?);
-        Ok(Sweep { pid_scope, scope, folders, current: None, swept: Swept::default() })
+        let (state, folders) = (state.clone(), state.folders()?);
+        Ok(Sweep { state, census: None, folders, current: None, swept: Swept::default() })
     }
 
     /// A sweep, unless a starting run has made one within the last minute.
     pub fn if_due(state: &State) -> Option<Sweep> {
-        let stamp = state.path.join(STAMP);
+        let stamp = state.sweep_stamp();
         if fs::symlink_metadata(&stamp).is_ok_and(|found| !is_old(&found)) {
             return None;
         }
         state.check().ok()?;
-        let mut options = File::options();
-        options
-            .write(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-        options.open(stamp).and_then(|stamp| stamp.set_modified(SystemTime::now())).ok()?;
+        Files::open(&stamp, Open::Create).ok()?.set_modified(SystemTime::now()).ok()?;
         Sweep::new(state).ok()
     }
 
@@ -93,6 +86,18 @@ impl Sweep {
         true
     }
 
+    fn is_dead(&mut self, record: &Record) -> bool {
+        if record.standing(&self.state.pid_scope) != Standing::Dead {
+            return false;
+        }
+        if self.census.is_none() {
+            self.census = Census::take().ok();
+        }
+        let census = self.census.as_ref();
+        census
+            .is_none_or(|census| orphans::possible_leftover(record, &self.state, census).is_none())
+    }
+
     fn consider(&mut self, entry: &DirEntry) {
         let (name, path) = (entry.file_name(), entry.path());
         let remove = |path: &Path| usize::from(fs::remove_file(path).is_ok());
@@ -101,7 +106,7 @@ impl Sweep {
             .and_then(|name| name.strip_prefix("run-")?.strip_suffix(TEMPORARY_SUFFIX));
         if record::is_record_name(&name) {
             match record::read(&path) {
-                Found::Record(record) if record.standing(&self.pid_scope) == Standing::Dead => {
+                Found::Record(record) if self.is_dead(&record) => {
                     // Its supervisor may have named survivors between our reading and its exit.
                     if record::read(&path) == Found::Record(record) {
                         self.swept.dead += remove(&path);
@@ -113,7 +118,7 @@ impl Sweep {
         } else if let Some(stem) = temporary {
             let id = stem.strip_suffix(".json").and_then(|id| id.parse::<RunId>().ok());
             let writer_is_dead =
-                id.is_some_and(|id| id.scope == self.scope && table::is_gone(id.guard));
+                id.is_some_and(|id| id.scope == self.state.scope() && Processes::is_gone(id.guard));
             if writer_is_dead || entry.metadata().is_ok_and(|found| is_old(&found)) {
                 self.swept.temporary += remove(&path);
             }

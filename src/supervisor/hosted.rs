@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::time::Instant;
@@ -13,13 +13,11 @@ use crate::core::exit;
 use crate::model::error::StartError;
 use crate::model::identity::Pid;
 use crate::model::plan::{PLAN_LIMIT, PROTOCOL, Plan};
+use crate::platform::Host;
+use crate::platform::contract::host::{HOST_VARIABLE, Host as _};
 use crate::platform::unix::owner::Owner;
-use crate::platform::unix::sys::fd::{self, Kind};
 use crate::platform::unix::sys::{endpoint, os, process};
 use crate::protocol::message::{Message, to_line};
-
-/// `DESCRIPTOR:PID`: the socket to the host, and the host. No provider inherits it.
-pub(crate) const HOST_VARIABLE: &str = "ORPHANLESS_HOST";
 
 /// Becomes a guard and never returns, if a host has started this process as one.
 pub(crate) fn serve_if_asked() {
@@ -30,12 +28,7 @@ pub(crate) fn serve_if_asked() {
 
 fn serve(host: &OsStr) -> ExitStatus {
     let mut reporter = Reporter::new(Instant::now());
-    // Whoever can set a variable could otherwise have this program run anything with its rights.
-    let greeted = match os::is_privileged() {
-        true => Err(io::Error::other("a setuid or setgid program cannot be a supervisor")),
-        false => greet(host),
-    };
-    let (socket, host_pid) = match greeted {
+    let (socket, host_pid) = match greet(host) {
         Ok(greeted) => greeted,
         Err(error) => {
             reporter.notice(&format!("cannot serve the host that {HOST_VARIABLE} names: {error}"));
@@ -65,15 +58,7 @@ fn serve(host: &OsStr) -> ExitStatus {
 }
 
 fn greet(host: &OsStr) -> io::Result<(UnixStream, Pid)> {
-    let parse = || -> Option<(RawFd, Pid)> {
-        let (number, pid) = host.to_str()?.split_once(':')?;
-        Some((number.parse().ok().filter(|&number| number > fd::STDERR)?, pid.parse().ok()?))
-    };
-    let (number, pid) = parse().ok_or(io::ErrorKind::InvalidInput)?;
-    let socket = fd::take_inherited(number)?;
-    if fd::target(socket.as_fd())?.kind != Kind::Socket {
-        return Err(io::Error::from_raw_os_error(libc::ENOTSOCK));
-    }
+    let (socket, pid) = Host::answer(host)?;
     // A host that has died is found out in reading the plan, or in looking for the owner.
     let _ = endpoint::send(socket.as_fd(), &to_line(&Message::Hello));
     Ok((socket.into(), pid))

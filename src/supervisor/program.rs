@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 
-use super::hosted::HOST_VARIABLE;
 use super::setup::{CHANGED_SIGNALS, Setup};
 use crate::model::error::StartError;
 use crate::model::plan::Bytes;
 use crate::model::report::Cause;
+use crate::platform::contract::host::HOST_VARIABLE;
 use crate::platform::unix::sys::launch::{Launch, LaunchError, Stream};
 use crate::protocol::run_id::ID_VARIABLE;
 

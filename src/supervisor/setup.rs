@@ -1,6 +1,5 @@
 //! What guard and supervisor both know of a run. It is settled before the fork.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
@@ -14,7 +13,7 @@ use crate::platform::unix::sys::fd::{self, STDERR, STDIN};
 use crate::platform::unix::sys::signal::{self, SignalSet};
 use crate::platform::unix::sys::{os, process, startup, table};
 use crate::protocol::message::RunProcesses;
-use crate::protocol::run_id::{RunId, key_mark, name_mark};
+use crate::protocol::run_id::{RunId, name_mark};
 use crate::registry::state::{self, State};
 
 /// The signals whose disposition the supervisor or the Rust runtime changes.
@@ -57,7 +56,7 @@ impl Setup {
         let id = RunId {
             guard: table::identify(process::own_pid()),
             scope: state.scope(),
-            key: plan.key.as_ref().map(|key| key_mark(project.as_os_str().as_bytes(), key)),
+            key: plan.key.as_ref().map(|key| state.key_mark(&project, key)),
             spare: plan.spare.iter().map(|name| name_mark(&name.0)).collect(),
         };
         let at_terminal = (STDIN..=STDERR).map(fd::standard).any(os::is_controlling_terminal);

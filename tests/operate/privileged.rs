@@ -58,7 +58,13 @@ fn a_folder_of_roots_serves_whoever_can_write_to_it() {
     assert_only_a_key_needs_the_registry(|words| scene.as_nobody("state", words), "denied");
 
     set_mode(&scene.path("state"), 0o777);
+    let run = scene.live("--key web", "up hang");
+    let roots = run.record().parent().expect("a folder").to_owned();
     Said::by(&mut scene.as_nobody("state", "--key web -- true")).success();
+    scene.ask("stop --all");
+    scene.cli("--key web -- true").success();
+
+    chown(roots, Some(NOBODY), None).expect("an owner");
     assert_only_a_key_needs_the_registry(|words| scene.binary(words), "not a folder of this user");
     assert_eq!(scene.ask("sweep")["folders"], 0);
 }

@@ -84,17 +84,15 @@ impl Registry {
     /// The ready run that holds `key` in the [project](Registry::project). If there is none, it
     /// waits for one for at most `wait`, which may be zero.
     pub fn discover(&self, key: &str, wait: Duration) -> Result<Option<Run>, Error> {
-        let (folder, began) = (self.state.folder_of(&self.project_path()), Instant::now());
+        let (project, began) = (self.project_path(), Instant::now());
         let mut has_restored = false;
         loop {
-            // A folder that is not listed may be somebody else's, with forged records in it.
-            let is_ours = self.state.folders().map_err(self.unusable())?.contains(&folder);
-            let found =
-                is_ours.then(|| record::all_in(&folder)).into_iter().flatten().find(|record| {
-                    record.ready
-                        && record.key.as_deref() == Some(key)
-                        && record.standing(&self.state.pid_scope) == Standing::Supervised
-                });
+            let folders = self.state.folders_of(&project).map_err(self.unusable())?;
+            let found = folders.iter().flat_map(|folder| record::all_in(folder)).find(|record| {
+                record.ready
+                    && record.key.as_deref() == Some(key)
+                    && record.standing(&self.state.pid_scope) == Standing::Supervised
+            });
             if found.is_none() && !std::mem::replace(&mut has_restored, true) {
                 self.records()?;
                 continue;

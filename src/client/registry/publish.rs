@@ -1,20 +1,19 @@
 //! How a sidecar makes its own port known.
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::{Registry, run};
-use crate::client::link::{Kinship, Link, RemoteState, after};
+use crate::client::link::{Kinship, LOOK_EVERY, Link, RemoteState, after};
 use crate::model::error::Error;
 use crate::model::plan::Plan;
 use crate::model::policy::Policy;
-use crate::platform::unix::owner::Owner;
-use crate::platform::unix::sys::{process, table};
-use crate::platform::unix::tree::force::LOOK_EVERY;
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::contract::sidecar::SidecarWatch as _;
+use crate::platform::{Processes, SidecarWatch};
 use crate::protocol::message::{Request, RunProcesses};
-use crate::protocol::run_id::{ID_VARIABLE, RunId, key_mark};
+use crate::protocol::run_id::{ID_VARIABLE, RunId};
 use crate::registry::key::{self, Claim, KeyLock};
 use crate::registry::record::Record;
 use crate::registry::state::State;
@@ -45,7 +44,7 @@ pub fn publish_port(port: u16) -> Result<bool, Error> {
 }
 
 fn own_run() -> Option<RunId> {
-    std::env::var(ID_VARIABLE).ok()?.parse().ok()
+    RunId::known_parts(&std::env::var(ID_VARIABLE).ok()?)
 }
 
 fn tell_supervisor(state: &State, id: &RunId, port: u16) -> Result<(), Error> {
@@ -54,7 +53,7 @@ fn tell_supervisor(state: &State, id: &RunId, port: u16) -> Result<(), Error> {
     let socket = loop {
         match run::connect(&state.path, id) {
             Ok(socket) => break socket,
-            Err(error) if began.elapsed() > PATIENCE || table::is_gone(id.guard) => {
+            Err(error) if began.elapsed() > PATIENCE || Processes::is_gone(id.guard) => {
                 return Err(failed(error));
             }
             Err(_) => std::thread::sleep(LOOK_EVERY),
@@ -82,7 +81,7 @@ pub struct Published {
 
 impl Drop for Published {
     fn drop(&mut self) {
-        if let Some((record, _)) = &self.own {
+        if let Some((record, _)) = self.own.as_ref().filter(|(_, lock)| lock.is_ours()) {
             let _swept_later_if_not_now = std::fs::remove_file(record);
         }
     }
@@ -99,18 +98,12 @@ impl Registry {
     pub fn publish(&self, key: &str, port: u16) -> Result<Published, Error> {
         Plan { key: Some(key.to_owned()), ..Plan::default() }.check()?;
         let project = self.project_path();
-        let (scope, mark) =
-            (self.state.scope(), Some(key_mark(project.as_os_str().as_bytes(), key)));
+        let (scope, mark) = (self.state.scope(), Some(self.state.key_mark(&project, key)));
         if let Some(id) = own_run().filter(|id| (id.scope, id.key) == (scope, mark)) {
             return tell_supervisor(&self.state, &id, port).map(|()| Published { own: None });
         }
 
-        let id = RunId {
-            guard: table::identify(process::own_pid()),
-            scope,
-            key: mark,
-            spare: Vec::new(),
-        };
+        let id = RunId { guard: Processes::own(), scope, key: mark, spare: Vec::new() };
         let (folder, began) = (self.state.folder_of(&project), Instant::now());
         let lock = loop {
             let reason =
@@ -128,7 +121,7 @@ impl Registry {
         let words: Vec<_> = std::env::args_os().collect();
         let record = Record {
             stop_time_ms: Policy::default().term_grace.as_millis() as u64,
-            owner_pid: Owner::find(None).ok().and_then(|owner| owner.pid()),
+            owner_pid: SidecarWatch::new(None).ok().and_then(|watch| watch.owner()),
             key: Some(key.to_owned()),
             ready: true,
             port: Some(port),
@@ -136,7 +129,7 @@ impl Registry {
                 RunProcesses::alone(&id),
                 &self.state,
                 &project,
-                words.iter().map(|word| word.as_bytes()),
+                words.iter().map(|word| word.as_encoded_bytes()),
             )
         };
         record.write(&self.state, &folder).map_err(self.unusable())?;

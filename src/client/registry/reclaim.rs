@@ -2,25 +2,27 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde::Serialize;
 
 use super::Registry;
+use crate::client::link::LOOK_EVERY;
 use crate::model::error::Error;
 use crate::model::identity::Identity;
 use crate::model::native::{errno_name, errno_of};
 use crate::model::policy::Policy;
 use crate::model::report::Verdict;
-use crate::platform::unix::sys::os;
-use crate::platform::unix::sys::table::{self, Process};
-use crate::platform::unix::tree::force::LOOK_EVERY;
-use crate::protocol::run_id::RunId;
-use crate::registry::orphans;
+use crate::model::signal::Signal;
+use crate::platform::Processes;
+use crate::platform::contract::census::Found;
+use crate::platform::contract::processes::Processes as _;
+use crate::registry::orphans::{self, Orphans};
 use crate::registry::record::start_of_command;
+
+const UNREADABLE: &str =
+    "a killed run may have left it, but it cannot be inspected, so it is never signalled";
 
 /// A process that nobody looks after. It serializes to a row of `orphanless reclaim --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -43,45 +45,50 @@ pub struct Orphan {
     pub folder_deleted: bool,
     /// The start of its command line.
     pub command: String,
-    /// What was last seen of it.
+    /// What was last seen of it. [`Verdict::Unverifiable`] where it may not be a leftover at all.
     pub verdict: Verdict,
-    /// Why it has survived a [`reclaim`](Registry::reclaim), such as `EPERM`.
+    /// Why it has survived a [`reclaim`](Registry::reclaim), such as `EPERM`, or why it would.
     pub why: Option<String>,
     #[serde(skip)]
     identity: Identity,
 }
 
 impl Orphan {
-    fn new((process, run): (Process, Option<RunId>)) -> Orphan {
-        let age = os::started_at(process.start).and_then(|started| started.elapsed().ok());
-        let folder = os::working_folder(process.pid).ok();
-        let arguments = os::arguments(process.pid).unwrap_or_default();
+    fn new(found: Found) -> Orphan {
         Orphan {
-            pid: process.pid as u32,
-            name: process.display_name(),
-            run: run.map(|run| run.to_string()),
-            age_ms: age.unwrap_or_default().as_millis() as u64,
-            memory_bytes: process.resident_bytes,
-            folder_deleted: folder.as_ref().is_some_and(|(_, deleted)| *deleted),
-            folder: folder.map(|(path, _)| path.to_string_lossy().as_ref().into()),
-            command: start_of_command(arguments.iter().map(|word| &word[..])),
+            pid: found.identity.pid as u32,
+            name: found.name,
+            run: found.run,
+            age_ms: found.age.as_millis() as u64,
+            memory_bytes: found.memory_bytes,
+            folder_deleted: found.folder.as_ref().is_some_and(|(_, deleted)| *deleted),
+            folder: found.folder.map(|(path, _)| path.to_string_lossy().as_ref().into()),
+            command: start_of_command(found.arguments.iter().map(|word| &word[..])),
             verdict: Verdict::Live,
             why: None,
-            identity: process.identity(),
+            identity: found.identity,
         }
     }
 
-    fn signal(&mut self, signals: &[i32]) {
-        if let Err(error) = table::signal(self.identity, signals) {
+    fn unreadable(found: Found) -> Orphan {
+        Orphan {
+            verdict: Verdict::Unverifiable,
+            why: Some(UNREADABLE.into()),
+            ..Orphan::new(found)
+        }
+    }
+
+    fn signal(&mut self, signals: &[Signal]) {
+        if let Err(error) = Processes::signal(self.identity, signals) {
             self.why = Some(errno_name(errno_of(&error)));
         }
     }
 
     fn look(&mut self) -> bool {
         if self.verdict != Verdict::Exited {
-            self.verdict = match table::find(self.identity) {
-                Ok(None) => Verdict::Exited,
-                Ok(Some(_)) => Verdict::Live,
+            self.verdict = match Processes::is_running(self.identity) {
+                Ok(false) => Verdict::Exited,
+                Ok(true) => Verdict::Live,
                 Err(_) => Verdict::Unverifiable,
             };
         }
@@ -93,45 +100,58 @@ impl Registry {
     /// The processes of this registry's runs whose supervisor is dead, and their descendants, but
     /// never spared ones. With `matching`, also this user's orphans that never had a supervisor
     /// and whose command line holds that text, and their descendants. Nothing is signalled.
+    ///
+    /// A process that a killed run may have left, but whose environment this user may not read,
+    /// is listed as [`Verdict::Unverifiable`]. `ssh-agent` is such a program.
     pub fn orphans(&self, matching: Option<&OsStr>) -> Result<Vec<Orphan>, Error> {
-        if matching.is_some_and(|text| text.as_bytes().trim_ascii().is_empty()) {
-            return Err(Error::InvalidOption {
-                option: "match",
-                problem: "it is empty, and would match every orphan".into(),
-            });
-        }
-        self.find_orphans(matching, &[])
+        self.orphans_matching(matching.as_slice())
     }
 
-    fn find_orphans(
-        &self,
-        matching: Option<&OsStr>,
-        known: &[Orphan],
-    ) -> Result<Vec<Orphan>, Error> {
-        let run_of = |orphan: &Orphan| orphan.run.as_deref().and_then(|run| run.parse().ok());
+    /// As [`orphans`](Registry::orphans), for a command line that holds any one of `texts`.
+    pub fn orphans_matching(&self, texts: &[impl AsRef<OsStr>]) -> Result<Vec<Orphan>, Error> {
+        let Orphans { certain, unreadable } = self.search(texts, &[])?;
+        let unreadable = unreadable.into_iter().map(Orphan::unreadable);
+        Ok(certain.into_iter().map(Orphan::new).chain(unreadable).collect())
+    }
+
+    /// Finds what is not in `known` yet.
+    fn search(&self, texts: &[impl AsRef<OsStr>], known: &[Orphan]) -> Result<Orphans, Error> {
+        let texts: Vec<&[u8]> = texts.iter().map(|text| text.as_ref().as_encoded_bytes()).collect();
+        if texts.iter().any(|text| text.trim_ascii().is_empty()) {
+            let problem = "it is empty, and would match every orphan".into();
+            return Err(Error::InvalidOption { option: "match", problem });
+        }
         let known: HashMap<_, _> =
-            known.iter().map(|orphan| (orphan.identity, run_of(orphan))).collect();
-        let found = orphans::find(&self.state, matching.map(OsStr::as_bytes), &known);
-        let found = found.map_err(Error::while_trying("read the process table"))?;
-        Ok(found
-            .into_iter()
-            .filter(|(process, _)| !known.contains_key(&process.identity()))
-            .map(Orphan::new)
-            .collect())
+            known.iter().map(|one| (one.identity, one.run.clone())).collect();
+        let found = orphans::find(&self.state, &texts, known.clone());
+        let mut found = found.map_err(Error::while_trying("read the process table"))?;
+        found.certain.retain(|found| !known.contains_key(&found.identity));
+        Ok(found)
     }
 
     /// Stops what [`orphans`](Registry::orphans) lists: SIGTERM, `term_grace`, then SIGKILL.
-    /// Returns each with its verdict, and with them whatever they started in the meantime.
+    /// Returns each with its verdict, and with them whatever they started in the meantime. One that
+    /// is listed as unverifiable may be a stranger, and is left running.
     pub fn reclaim(
         &self,
         matching: Option<&OsStr>,
         term_grace: Duration,
     ) -> Result<Vec<Orphan>, Error> {
-        let mut all = self.orphans(matching)?;
+        self.reclaim_matching(matching.as_slice(), term_grace)
+    }
+
+    /// As [`reclaim`](Registry::reclaim), for a command line that holds any one of `texts`.
+    pub fn reclaim_matching(
+        &self,
+        texts: &[impl AsRef<OsStr>],
+        term_grace: Duration,
+    ) -> Result<Vec<Orphan>, Error> {
+        let Orphans { certain, unreadable } = self.search(texts, &[])?;
+        let mut all: Vec<Orphan> = certain.into_iter().map(Orphan::new).collect();
         let any_is_left = |all: &mut [Orphan]| {
             all.iter_mut().filter_map(|orphan| orphan.look().then_some(())).count() > 0
         };
-        all.iter_mut().for_each(|orphan| orphan.signal(&[SIGTERM, SIGCONT]));
+        all.iter_mut().for_each(|orphan| orphan.signal(&[Signal::TERM, Signal::CONT]));
         let began = Instant::now();
         while any_is_left(&mut all) && began.elapsed() < term_grace {
             std::thread::sleep(LOOK_EVERY);
@@ -142,12 +162,12 @@ impl Registry {
             // Frozen before the next look, so that none forks a child which no link leads to.
             all.iter_mut()
                 .filter(|orphan| frozen.insert(orphan.identity))
-                .for_each(|orphan| orphan.signal(&[SIGSTOP]));
-            let fresh = self.find_orphans(matching, &all).unwrap_or_default();
+                .for_each(|orphan| orphan.signal(&[Signal::STOP]));
+            let fresh = self.search(texts, &all).map(|found| found.certain).unwrap_or_default();
             all.iter_mut()
                 .filter(|orphan| orphan.verdict != Verdict::Exited)
-                .for_each(|orphan| orphan.signal(&[SIGKILL]));
-            all.extend(fresh);
+                .for_each(|orphan| orphan.signal(&[Signal::KILL]));
+            all.extend(fresh.into_iter().map(Orphan::new));
             if all.len() == frozen.len() && !any_is_left(&mut all) {
                 break;
             }
@@ -156,11 +176,12 @@ impl Registry {
         for orphan in &mut all {
             // The last look may have found it, and none is called a survivor that has had no SIGKILL.
             if !frozen.contains(&orphan.identity) {
-                orphan.signal(&[SIGKILL]);
+                orphan.signal(&[Signal::KILL]);
             }
             orphan.why =
                 orphan.look().then(|| orphan.why.take().unwrap_or("SIGKILL pending".into()));
         }
+        all.extend(unreadable.into_iter().map(Orphan::unreadable));
         Ok(all)
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::run;
 use crate::client::link::{Kinship, Link, after};
-use crate::platform::unix::sys::os;
+use crate::platform::Connection;
+use crate::platform::contract::connection::Connection as _;
 use crate::protocol::message::{Request, RunProcesses};
 use crate::protocol::run_id::RunId;
 use crate::registry::record::Record;
@@ -19,7 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(super) fn missing_records(state: &State, records: &[Record]) -> bool {
     let (scope, deadline) = (state.scope(), after(PATIENCE));
     let mut known: HashSet<_> = records.iter().map(|record| record.processes.guard).collect();
-    let listening = os::listening().into_iter().filter_map(|name| name.parse::<RunId>().ok());
+    let listening =
+        Connection::listening().into_iter().filter_map(|name| name.parse::<RunId>().ok());
     let mut has_asked = false;
     for id in listening.filter(|id| id.scope == scope && known.insert(id.guard)) {
         let Ok(socket) = run::connect(&state.path, &id) else { continue };

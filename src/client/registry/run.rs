@@ -1,7 +1,6 @@
 //! One run of the registry, and the way to its supervisor.
 
 use std::collections::HashMap;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -12,7 +11,9 @@ use crate::client::link::{Kinship, Link};
 use crate::model::error::Error;
 use crate::model::identity::Pid;
 use crate::model::report::Report;
-use crate::platform::unix::sys::{os, process, table};
+use crate::platform::contract::connection::Connection as _;
+use crate::platform::contract::processes::Processes as _;
+use crate::platform::{Connection, Processes};
 use crate::protocol::run_id::RunId;
 use crate::registry::record::{Record, Standing};
 use crate::registry::state::State;
@@ -108,24 +109,20 @@ impl Run {
 
     /// A handle for the other ways to stop it, and for stopping many runs at once.
     pub fn closer(&self) -> Closer {
-        let Record { processes, pid_scope, stop_time_ms, survivors, .. } = &self.record;
+        let Record { processes, pid_scope, stop_time_ms, .. } = &self.record;
         let kinship =
-            if *pid_scope == os::pid_scope() { Kinship::Listed } else { Kinship::OutOfSight };
-        let socket = processes.id.parse().ok().and_then(|id| connect(&self.state_dir, &id).ok());
+            if *pid_scope == Processes::scope() { Kinship::Listed } else { Kinship::OutOfSight };
+        let connection =
+            RunId::known_parts(&processes.id).and_then(|id| connect(&self.state_dir, &id).ok());
         let mut link =
-            Link::new(socket, processes.clone(), kinship, Duration::from_millis(*stop_time_ms));
-        link.survivors = survivors.clone();
+            Link::new(connection, processes.clone(), kinship, Duration::from_millis(*stop_time_ms));
+        link.record = Some(self.record.clone());
         Closer::new(link)
     }
 }
 
-/// Anybody can take the name of a socket that is free, so the listener has to be our own user.
-pub(super) fn connect(state_dir: &Path, id: &RunId) -> std::io::Result<UnixStream> {
-    let socket = os::connect(state_dir, &id.socket_name())?;
-    match os::peer_user(&socket)? == process::own_user() {
-        true => Ok(socket),
-        false => Err(std::io::ErrorKind::PermissionDenied.into()),
-    }
+pub(super) fn connect(state_dir: &Path, id: &RunId) -> std::io::Result<Connection> {
+    Connection::connect(state_dir, &id.socket_name())
 }
 
 /// The children of every process, from one snapshot.
@@ -134,10 +131,10 @@ pub(super) struct TreeSizes(Option<HashMap<Pid, Vec<Pid>>>);
 
 impl TreeSizes {
     pub fn take() -> TreeSizes {
-        TreeSizes(table::snapshot().ok().map(|table| {
+        TreeSizes(Processes::parents().ok().map(|parents| {
             let mut children = HashMap::<Pid, Vec<Pid>>::new();
-            for process in table.iter().filter(|process| !process.exited) {
-                children.entry(process.parent).or_default().push(process.pid);
+            for (pid, parent) in parents {
+                children.entry(parent).or_default().push(pid);
             }
             children
         }))
@@ -148,7 +145,7 @@ impl TreeSizes {
         let (guard, supervisor) = (record.processes.guard.pid, record.processes.supervisor.pid);
         let top = if children.contains_key(&supervisor) { supervisor } else { guard };
         // A sidecar that has published itself is all three in one.
-        let mut count = usize::from(record.processes.root == Some(record.processes.supervisor));
+        let mut count = usize::from(record.is_sidecar());
         let mut next = vec![top];
         // Pids that were reused during the snapshot could form a circle.
         for _ in 0..=children.len() {

@@ -1,33 +1,29 @@
 //! An exit that a hanging clean-up cannot hold up.
 
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use super::watch::OwnerWatch;
+use crate::client::link::LOOK_EVERY;
 use crate::model::error::Error;
-use crate::platform::unix::sys::fd::{self, Want};
-use crate::platform::unix::sys::{endpoint, process};
-use crate::platform::unix::tree::force::LOOK_EVERY;
+use crate::platform::contract::connection::Bell as _;
+use crate::platform::contract::sidecar::SidecarWatch as _;
+use crate::platform::{Bell, SidecarWatch};
 
 /// The exit that [`OwnerWatch::exit_when_gone`] has prepared. Dropping this does not call it off.
 #[derive(Clone, Debug)]
 pub struct BoundedExit {
-    /// Both ends, so that dropping a handle never reads as a request.
-    bell: Arc<(UnixStream, UnixStream)>,
+    bell: Arc<Bell>,
 }
 
 impl BoundedExit {
     /// Starts the clean-up and its time limit now, as if the owner had gone, and returns at once.
     /// Only the first call counts. It is safe to call in a signal handler.
     pub fn arm(&self) {
-        let _rung_already_if_full = endpoint::send(self.bell.0.as_fd(), &[0]);
+        self.bell.ring();
     }
 }
 
@@ -55,7 +51,7 @@ impl OwnerWatch {
         clean_up: impl FnOnce() + Send + 'static,
     ) -> Result<BoundedExit, Error> {
         let start = || -> io::Result<BoundedExit> {
-            let exit = BoundedExit { bell: Arc::new(fd::socket_pair()?) };
+            let exit = BoundedExit { bell: Arc::new(Bell::new()?) };
             let (begin, begun) = mpsc::channel();
             // Started now: when it is needed, the system may have no thread to give.
             thread::Builder::new().name("orphanless-clean-up".into()).spawn(move || {
@@ -67,20 +63,19 @@ impl OwnerWatch {
             })?;
             let bell = Arc::clone(&exit.bell);
             thread::Builder::new().name("orphanless-watch".into()).spawn(move || {
-                self.wait_for_owner_or(&bell.1);
+                self.wait_for_owner_or(&bell);
                 let _only_the_limit_is_left = begin.send(());
                 thread::sleep(limit);
-                // Without exit handlers, which may need a lock that the clean-up holds.
-                process::exit_as(ExitStatus::from_raw(1 << 8))
+                SidecarWatch::exit_now(1)
             })?;
             Ok(exit)
         };
         start().map_err(Error::while_trying("prepare the exit"))
     }
 
-    fn wait_for_owner_or(&self, bell: &UnixStream) {
-        while !self.is_gone() && !fd::is_ready(bell.as_fd(), Want::Read).unwrap_or(false) {
-            if fd::wait(&[(self.as_fd(), Want::Read), (bell.as_fd(), Want::Read)], None).is_err() {
+    fn wait_for_owner_or(&self, bell: &Bell) {
+        while !self.is_gone() && !bell.has_rung() {
+            if self.0.wait(Some(bell), None).is_err() {
                 thread::sleep(LOOK_EVERY);
             }
         }

@@ -1,3 +1,9 @@
 //! What every platform does for the rest, one job to a file.
 
+pub(crate) mod census;
+pub(crate) mod connection;
+pub(crate) mod files;
+pub(crate) mod host;
 pub(crate) mod owner;
+pub(crate) mod processes;
+pub(crate) mod sidecar;

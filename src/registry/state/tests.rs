@@ -4,12 +4,12 @@ use super::*;
 use crate::registry::sweep::Sweep;
 
 fn state_at(path: PathBuf, is_default: bool) -> State {
-    State { path, pid_scope: PidScope::default(), is_default }
+    State { path, pid_scope: PidScope::default(), is_default, user: None }
 }
 
 #[test]
 fn the_default_is_known_also_where_it_is_spelled_out() {
-    let default = PathBuf::from(format!("/tmp/orphanless-{}", process::own_user()));
+    let default = Files::default_state_folder();
     assert!(State::locate(Some(&default)).is_default);
     assert!(!State::locate(Some(&default.join("other"))).is_default);
 }
@@ -28,7 +28,7 @@ fn only_the_default_has_to_be_private() {
 fn a_default_that_is_a_link_is_refused_and_gets_no_file() {
     let folder = tempfile::tempdir().expect("a folder");
     let (link, target) = (folder.path().join("link"), folder.path().join("target"));
-    DirBuilder::new().mode(0o700).create(&target).expect("a folder");
+    Files::create_folder(&target).expect("a folder");
     symlink(&target, &link).expect("a link");
     let state = state_at(link, true);
     assert_eq!(state.try_writing().expect_err("a refusal").to_string(), "it is not a folder");

@@ -140,9 +140,15 @@ fn survives_exec(number: RawFd) -> bool {
 
 /// A copy of the descriptor with this number.
 pub(crate) fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
+    duplicate_above(number, STDERR)
+}
+
+/// The same, with a number that is higher than `floor`.
+pub(crate) fn duplicate_above(number: RawFd, floor: RawFd) -> io::Result<OwnedFd> {
+    let lowest = floor.saturating_add(1);
     // SAFETY: the call fails on a number that is not open, and otherwise gives a new descriptor
     // that nothing else owns.
-    unsafe { Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3))?)) }
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, lowest))?)) }
 }
 
 /// Takes an inherited descriptor for ourselves, so that the provider does not get it. Only for a

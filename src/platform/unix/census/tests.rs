@@ -33,7 +33,7 @@ fn our_adopter_is_in_our_own_line() {
 #[test]
 fn a_command_holds_only_what_is_in_its_line() {
     let line = std::env::args().collect::<Vec<_>>().join(" ");
-    let holds = |text: &str| command_holds(process::own_pid(), text.as_bytes());
+    let holds = |text: &str| command_holds(process::own_pid(), &[text.as_bytes()]);
     assert!(holds(&line) && holds(&line[line.rfind('/').unwrap_or(0)..]));
     assert!(!holds("\u{1}") && !holds(&format!("{line}x")));
 }

@@ -1,0 +1,73 @@
+//! What the library offers on Linux and macOS only.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use super::child::Child;
+use super::command::Command;
+use super::sidecar::watch::OwnerWatch;
+use crate::model::error::Error;
+use crate::model::signal::Signal;
+use crate::platform::unix::sys::fd::{self, STDERR};
+use crate::platform::unix::sys::{os, table};
+use crate::protocol::message::Request;
+
+/// Only on Unix.
+impl Command {
+    /// Writes the run's events to this file, pipe or socket as JSON Lines. As with a
+    /// [`Stdio`](crate::Stdio), the command holds it open until it is dropped.
+    pub fn report_fd(&mut self, descriptor: impl Into<OwnedFd>) -> &mut Command {
+        (self.plan.report, self.report_to) = (None, Some(Arc::new(descriptor.into())));
+        self
+    }
+}
+
+/// Only on Unix.
+impl Child {
+    /// Sends a [`Signal`], or one by its number, to the root. It cannot reach another process that
+    /// has reused the pid.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::RootExited`] if the root is gone.
+    pub fn signal(&self, signal: impl Into<Signal>) -> Result<(), Error> {
+        let signal = signal.into();
+        if !(1..=os::LAST_SIGNAL).contains(&signal.number()) {
+            return Err(Error::InvalidOption {
+                option: "signal",
+                problem: format!("there is no signal {}", signal.number()),
+            });
+        }
+        let link = self.link();
+        let root = link
+            .processes
+            .root
+            .filter(|_| !link.remote().root_has_exited)
+            .ok_or(Error::RootExited)?;
+        match table::signal(root, &[signal.number()]) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Error::RootExited),
+            // The process table cannot be read, which the root's parent has no need of.
+            Err(error)
+                if error.raw_os_error() != Some(libc::EPERM)
+                    && link.ask(Request::Signal(signal.number())) =>
+            {
+                Ok(())
+            }
+            Err(error) => Err(Error::while_trying(format!("send {signal}"))(error)),
+        }
+    }
+}
+
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // The link of a child always has its socket.
+        self.link().connection().map_or(fd::standard(STDERR), AsFd::as_fd)
+    }
+}
+
+impl AsFd for OwnerWatch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

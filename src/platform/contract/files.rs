@@ -1,0 +1,60 @@
+//! Files and locks that are private to the user.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Whoever can write to the state folder can forge a record, and `stop` kills what a record names.
+/// So what is made here is for the user alone, whatever the process's own defaults are, and no
+/// call follows a link at the end of a path.
+pub(crate) trait Files {
+    /// Tells this user from the others, and can be part of a file name.
+    fn user_name() -> String;
+
+    /// It must not depend on a variable that a client may strip from a server's environment.
+    fn default_state_folder() -> PathBuf;
+
+    /// A name for the working folder once that has been deleted, which no other folder shares.
+    fn deleted_working_folder() -> PathBuf;
+
+    /// Who has the folder at `path`. `None` if it is no folder.
+    fn inspect_folder(path: &Path) -> io::Result<Option<Access>>;
+
+    /// Makes one folder.
+    fn create_folder(path: &Path) -> io::Result<()>;
+
+    /// It does not block, whatever is at `path`.
+    fn open(path: &Path, how: Open) -> io::Result<File>;
+
+    fn is_own(file: &File) -> io::Result<bool>;
+
+    /// Whether `path` still leads to `file`.
+    fn is_named(file: &File, path: &Path) -> bool;
+
+    /// Takes the lock on `file` unless another has it. It lasts until the file and its clones are
+    /// closed, and keeps nobody from reading or removing the file.
+    fn try_lock(file: &File) -> io::Result<bool>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Access {
+    /// It is this user's, and no other has access.
+    Private,
+    /// It is this user's, and others have access.
+    Own,
+    /// It belongs to the system, as `/tmp` and a container's volume do.
+    System,
+    /// It is another user's.
+    Foreign,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Open {
+    Read,
+    /// To read and write a file that exists.
+    Update,
+    /// The same, but it is made if need be.
+    Create,
+    /// The same, but it must not exist.
+    CreateNew,
+}

@@ -1,0 +1,88 @@
+//! Starting a guard from a program that uses the library, and being started as one.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Debug;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::model::error::Error;
+use crate::model::identity::{Identity, Pid};
+use crate::model::plan::Plan;
+use crate::platform::{self, Connection, Handle};
+
+/// Tells a process that a host has started it as a guard. No provider inherits it.
+pub(crate) const HOST_VARIABLE: &str = "ORPHANLESS_HOST";
+
+/// Where one standard stream of a provider leads.
+#[derive(Clone, Debug)]
+pub(crate) enum Stream {
+    Inherit,
+    Null,
+    Piped,
+    To(Arc<Handle>),
+}
+
+/// The part of a command that cannot be written into its plan.
+#[derive(Debug)]
+pub(crate) struct Handles<'a> {
+    pub streams: [&'a Stream; 3],
+    pub report: Option<&'a Handle>,
+    /// What the provider inherits beside its streams, each under its number. Only Unix has any.
+    pub passed: &'a [(i32, Arc<Handle>)],
+}
+
+/// A guard that has been started, and has not been told its plan yet.
+pub(crate) struct Started {
+    pub guard: platform::GuardProcess,
+    pub connection: Connection,
+    /// Our ends of the streams that are piped.
+    pub pipes: [Option<Handle>; 3],
+}
+
+/// The program that the library is part of. It is left as it was.
+pub(crate) trait Host {
+    /// Whether the caller is on the thread that runs `main`.
+    fn is_main_thread() -> bool;
+
+    /// Whether this crate is part of the executable. If it is in a shared library, starting the
+    /// executable again would run some other program's `main`.
+    fn is_in_executable() -> bool;
+
+    /// Notes what the Rust runtime is about to change, and a provider is to inherit unchanged.
+    fn before_main();
+
+    /// The path that starts this executable again. It is refused for a program that has rights
+    /// which its caller lacks.
+    fn own_executable() -> io::Result<PathBuf>;
+
+    /// Starts `program` as a guard, with [`HOST_VARIABLE`] set for [`answer`](Host::answer). The
+    /// numbers that the handles have in the guard are written into `plan`.
+    fn start_guard(
+        program: &Path,
+        args: &[OsString],
+        handles: &Handles,
+        plan: &mut Plan,
+    ) -> Result<Started, Error>;
+
+    /// In the guard: its end of the connection and the host's pid, from the value of
+    /// [`HOST_VARIABLE`]. It is refused as [`own_executable`](Host::own_executable) is.
+    fn answer(summons: &OsStr) -> io::Result<(Handle, Pid)>;
+
+    /// Makes `handles`, of which none is piped, this process's own, so that it can become the
+    /// guard itself.
+    fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error>;
+}
+
+/// A guard that is this process's child. The host may have reaped it by means of its own, and then
+/// no call touches another child that has its pid.
+pub(crate) trait GuardProcess: Debug + Send + Sync {
+    /// Leaves no trace of a guard that is exiting, or has.
+    fn reap(&self, guard: Identity);
+
+    /// The same for one that may still run. `guard` is `None` if it has never said who it is.
+    fn kill_and_reap(&self, guard: Option<Identity>);
+
+    /// The same only if it has exited. It does not block.
+    fn reap_if_exited(&self, guard: Identity);
+}

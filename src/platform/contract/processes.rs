@@ -1,0 +1,33 @@
+//! Processes that need not be our children, each known by its identity.
+
+use std::io;
+
+use crate::model::identity::{Identity, Pid, PidScope};
+use crate::model::signal::Signal;
+
+/// No call ever reaches another process that has reused a pid.
+pub(crate) trait Processes {
+    /// This process.
+    fn own() -> Identity;
+
+    /// Where the identities that are seen from here have their meaning.
+    fn scope() -> PidScope;
+
+    /// An error means that this could not be seen.
+    fn is_running(process: Identity) -> io::Result<bool>;
+
+    /// Whether it was seen to be gone. Unknown is not dead.
+    fn is_gone(process: Identity) -> bool {
+        matches!(Self::is_running(process), Ok(false))
+    }
+
+    /// Sends `signals` in order, and returns whether the process was there. Every system takes
+    /// [`Signal::KILL`], and one that has no signals refuses the others.
+    fn signal(process: Identity, signals: &[Signal]) -> io::Result<bool>;
+
+    /// Lets a process go on, if it has been suspended.
+    fn resume(process: Identity);
+
+    /// The pid of every running process, with that of its parent.
+    fn parents() -> io::Result<Vec<(Pid, Pid)>>;
+}

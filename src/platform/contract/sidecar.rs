@@ -1,0 +1,28 @@
+//! Watching one's own owner, for a program that has no supervisor.
+
+use std::fmt::Debug;
+use std::io;
+use std::time::Duration;
+
+use crate::model::identity::Pid;
+use crate::platform::Bell;
+
+/// What is behind the public [`OwnerWatch`](crate::OwnerWatch). Any thread may ask it.
+pub(crate) trait SidecarWatch: Debug + Send + Sync + Sized {
+    /// Watches the process `named`, or else the parent.
+    fn new(named: Option<u32>) -> io::Result<Self>;
+
+    /// From now on the close of stdin's other end counts too, where stdin has one. It is not read.
+    fn add_stdin(&mut self) -> io::Result<()>;
+
+    /// The process that is watched, if there is one.
+    fn owner(&self) -> Option<Pid>;
+
+    fn is_gone(&self) -> bool;
+
+    /// Waits until the owner may be gone, or `bell` has rung, or `limit` has passed.
+    fn wait(&self, bell: Option<&Bell>, limit: Option<Duration>) -> io::Result<()>;
+
+    /// Ends this process without its exit handlers, which may need a lock that another thread has.
+    fn exit_now(code: u32) -> !;
+}

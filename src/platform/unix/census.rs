@@ -1,0 +1,212 @@
+//! Finds leftovers by the id in their environment, and orphans by their place in the table.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use super::sys::table::{self, Process};
+use super::sys::{os, process};
+use super::tree::lineage::{self, Mark};
+use super::tree::spare::has_marked_name;
+use crate::model::identity::{Identity, Pid};
+use crate::platform::contract::census::{self as contract, Found, Search};
+use crate::protocol::run_id::RunId;
+
+/// Programs that only start another and wait for it. Below any other orphan, such as an editor
+/// that the desktop has started, a server still has its owner.
+const LAUNCHERS: [&str; 18] = [
+    "sh", "bash", "dash", "zsh", "ksh", "npm", "npx", "pnpm", "yarn", "bunx", "uv", "uvx", "pipx",
+    "poetry", "go", "cargo", "make", "timeout",
+];
+
+#[derive(Debug)]
+pub(crate) struct Census {
+    table: Vec<Process>,
+    places: HashMap<Pid, usize>,
+    ids: HashMap<Pid, String>,
+    /// Those whose environment was empty or hidden.
+    unknown: HashSet<Pid>,
+}
+
+/// What a process hands down to its descendants.
+#[derive(Clone)]
+enum Lot {
+    /// To be listed, with the id of its run.
+    Left(Option<String>),
+    Spared,
+}
+
+impl contract::Census for Census {
+    fn take() -> io::Result<Census> {
+        let table = table::snapshot()?;
+        let (mut ids, mut unknown) = (HashMap::new(), HashSet::new());
+        for process in &table {
+            match lineage::mark_of(process.pid) {
+                // Read after the snapshot, so it must still be the same process.
+                Mark::Of(_) if table::is_gone(process.identity()) => {}
+                Mark::Of(id) => drop(ids.insert(process.pid, id)),
+                Mark::Unknown => drop(unknown.insert(process.pid)),
+                Mark::Unmarked => {}
+            }
+        }
+        let places = table.iter().enumerate().map(|(place, one)| (one.pid, place)).collect();
+        Ok(Census { table, places, ids, unknown })
+    }
+
+    fn find(&self, search: &Search) -> io::Result<Vec<Found>> {
+        let adopter = search.texts.first().and_then(|_| own_adopter());
+        let own_line = lineage::line_of(&self.table, process::own_pid());
+        let judge = |process: &Process| match self.ids.get(&process.pid) {
+            Some(id) => (search.by_id)(id).then(|| Lot::Left(Some(id.clone()))),
+            None => self.is_match(process, search, adopter).then_some(Lot::Left(None)),
+        };
+        let mut chosen = Vec::new();
+        lineage::descend(&self.table, |process, inherited: Option<&Lot>| {
+            let lot = match search.named.get(&process.identity()) {
+                // A root or a survivor was never spared.
+                Some(id) => Lot::Left(id.clone()),
+                None => match inherited.cloned().or_else(|| judge(process))? {
+                    Lot::Left(Some(id)) if is_spared(process, &id, search) => Lot::Spared,
+                    lot => lot,
+                },
+            };
+            match &lot {
+                Lot::Left(_) if own_line.contains(&process.pid) => return None,
+                Lot::Left(id) => chosen.push(describe(process, id.clone())),
+                Lot::Spared => {}
+            }
+            Some(lot)
+        });
+        // A run that has ended since the snapshot looks abandoned, but then its tree is gone too.
+        chosen.retain(|found| !table::is_gone(found.identity));
+        Ok(chosen)
+    }
+
+    fn unreadable(&self, guard: Identity, spared: &[u64]) -> Vec<Found> {
+        // What a run has left is now the child of a process that was there before the run.
+        let is_adopted = |process: &Process| match self.parent_of(process) {
+            Some(parent) if parent.start > guard.start => false,
+            Some(parent) if parent.session != process.session => true,
+            parent => is_orphan(process, parent, None),
+        };
+        let is_hidden = |pid| {
+            os::environment(pid).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+                && os::is_dying(pid).is_ok_and(|is_dying| !is_dying)
+        };
+        let suspects = self.table.iter().filter(|process| {
+            self.unknown.contains(&process.pid)
+                && process.start >= guard.start
+                && is_adopted(process)
+                && is_own(process)
+                && is_hidden(process.pid)
+                && !has_marked_name(process, spared)
+        });
+        suspects.map(|process| describe(process, None)).collect()
+    }
+}
+
+impl Census {
+    fn parent_of(&self, process: &Process) -> Option<&Process> {
+        self.places.get(&process.parent).map(|&place| &self.table[place])
+    }
+
+    /// `process` and its ancestors. Pids that were reused during the snapshot could form a circle.
+    fn line<'a>(&'a self, process: &'a Process) -> impl Iterator<Item = &'a Process> {
+        std::iter::successors(Some(process), |one| self.parent_of(one)).take(self.table.len())
+    }
+
+    fn is_match(&self, process: &Process, search: &Search, adopter: Option<Pid>) -> bool {
+        // An interactive shell gives each of its jobs a group of its own, and is no launcher.
+        let launchers = self.line(process).skip(1).take_while(|above| {
+            above.group == process.group && !self.ids.contains_key(&above.pid) && is_launcher(above)
+        });
+        let is_supervising = |one: &Process| {
+            search.supervisors.contains(&one.identity())
+                || self
+                    .ids
+                    .values()
+                    .any(|id| RunId::known_parts(id).is_some_and(|id| id.guard == one.identity()))
+        };
+        !search.texts.is_empty()
+            && is_own(process)
+            && command_holds(process.pid, search.texts)
+            && [process]
+                .into_iter()
+                .chain(launchers)
+                .any(|one| is_orphan(one, self.parent_of(one), adopter))
+            && !self.line(process).any(is_supervising)
+    }
+}
+
+/// An id that is not wholly understood may spare anything, unless `search` asks for it as it is.
+fn is_spared(process: &Process, id: &str, search: &Search) -> bool {
+    let understood =
+        id.parse().ok().or_else(|| RunId::known_parts(id).filter(|_| (search.by_id)(id)));
+    understood.is_none_or(|id| has_marked_name(process, &id.spare))
+}
+
+fn is_own(process: &Process) -> bool {
+    os::user_of(process.pid).is_ok_and(|user| user == process::own_user())
+}
+
+/// By its first argument, since a script's process has the script's name. npm writes its whole
+/// command there.
+fn is_launcher(process: &Process) -> bool {
+    let arguments = os::arguments(process.pid).unwrap_or_default();
+    let first = String::from_utf8_lossy(arguments.first().map_or(&[], Vec::as_slice));
+    let name = first.split(' ').next().and_then(|path| path.rsplit('/').next());
+    name.is_some_and(|name| LAUNCHERS.contains(&name))
+}
+
+fn command_holds(pid: Pid, texts: &[&[u8]]) -> bool {
+    let line = os::arguments(pid).unwrap_or_default().join(&b' ');
+    texts.iter().any(|&text| line.windows(text.len().max(1)).any(|window| window == text))
+}
+
+fn describe(process: &Process, run: Option<String>) -> Found {
+    let age = os::started_at(process.start).and_then(|started| started.elapsed().ok());
+    Found {
+        identity: process.identity(),
+        run,
+        name: process.display_name(),
+        arguments: os::arguments(process.pid).unwrap_or_default(),
+        age: age.unwrap_or_default(),
+        memory_bytes: process.resident_bytes,
+        folder: os::working_folder(process.pid).ok(),
+    }
+}
+
+/// The table does not say who was adopted. Either the parent is one that adopts, or the process is
+/// in a session that it can only have got from another parent.
+fn is_orphan(process: &Process, parent: Option<&Process>, adopter: Option<Pid>) -> bool {
+    let Some(parent) = parent else { return process.parent == 1 };
+    parent.pid == 1
+        || Some(parent.pid) == adopter
+        || parent.name == b"systemd"
+        || (process.session != parent.session && process.session != process.pid)
+}
+
+/// The process that adopts our orphans. Nothing shows who is a subreaper, so this makes an orphan
+/// and looks; it ends as soon as its input does.
+fn own_adopter() -> Option<Pid> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "exec 3<&0; read line <&3 & echo $!"]).env_clear();
+    let mut shell =
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let (input, mut line) = (shell.stdin.take(), String::new());
+    let mut output = shell.stdout.take().map(BufReader::new);
+    let read = output.as_mut().map(|output| output.read_line(&mut line));
+    let _reaped_or_ignored = shell.wait();
+    read?.ok()?;
+    let orphan = os::inspect(line.trim().parse().ok()?).ok()??;
+    drop(input);
+    // Its output ends with it. Until then it is an orphan that the text might match.
+    let _ends_soon_anyway = output?.read_line(&mut line);
+    if orphan.parent == process::own_pid() {
+        let _ = process::reap(orphan.pid);
+    }
+    Some(orphan.parent)
+}
+
+#[cfg(test)]
+mod tests;

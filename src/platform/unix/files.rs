@@ -1,0 +1,81 @@
+//! Files that are private by their mode, and locks by `flock`.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use super::sys::{fd, process};
+use crate::platform::contract::files::{self as contract, Access, Open};
+
+const FOLDER_MODE: u32 = 0o700;
+const FILE_MODE: u32 = 0o600;
+
+pub(crate) struct Files;
+
+impl contract::Files for Files {
+    fn user_name() -> String {
+        process::own_user().to_string()
+    }
+
+    fn default_state_folder() -> PathBuf {
+        format!("/tmp/orphanless-{}", process::own_user()).into()
+    }
+
+    /// An inode's number is given out again, so its time of birth is part of the name.
+    fn deleted_working_folder() -> PathBuf {
+        let Ok(folder) = fs::metadata(".") else { return PathBuf::new() };
+        let born =
+            folder.created().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+        let born = born.unwrap_or_default().as_nanos();
+        format!("(deleted folder {:x}-{:x}-{born:x})", folder.dev(), folder.ino()).into()
+    }
+
+    fn inspect_folder(path: &Path) -> io::Result<Option<Access>> {
+        let found = fs::symlink_metadata(path)?;
+        let access = match found.uid() {
+            _ if !found.is_dir() => return Ok(None),
+            user if user == process::own_user() && found.mode() & 0o077 == 0 => Access::Private,
+            user if user == process::own_user() => Access::Own,
+            0 => Access::System,
+            _ => Access::Foreign,
+        };
+        // Made under a umask of 177, by a start that has not set its mode yet or by version 0.1.0.
+        if access == Access::Private && found.mode() & 0o777 == 0o600 {
+            fs::set_permissions(path, Permissions::from_mode(FOLDER_MODE))?;
+        }
+        Ok(Some(access))
+    }
+
+    fn create_folder(path: &Path) -> io::Result<()> {
+        DirBuilder::new().mode(FOLDER_MODE).create(path)?;
+        // The umask may have taken the user's own rights away. Some file systems have no modes.
+        let _found_out_in_using_it = fs::set_permissions(path, Permissions::from_mode(FOLDER_MODE));
+        Ok(())
+    }
+
+    fn open(path: &Path, how: Open) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(how != Open::Read).mode(FILE_MODE);
+        options.create(how == Open::Create).create_new(how == Open::CreateNew);
+        // Without the flags a FIFO would block us, and a link would lead anywhere.
+        let file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+        if matches!(how, Open::Create | Open::CreateNew) {
+            let _found_out_in_using_it = file.set_permissions(Permissions::from_mode(FILE_MODE));
+        }
+        Ok(file)
+    }
+
+    fn is_own(file: &File) -> io::Result<bool> {
+        Ok(file.metadata()?.uid() == process::own_user())
+    }
+
+    fn is_named(file: &File, path: &Path) -> bool {
+        let named = file.metadata().and_then(|held| Ok((held, fs::symlink_metadata(path)?)));
+        named.is_ok_and(|(held, named)| (held.dev(), held.ino()) == (named.dev(), named.ino()))
+    }
+
+    fn try_lock(file: &File) -> io::Result<bool> {
+        fd::try_lock(file)
+    }
+}
