@@ -88,12 +88,14 @@ pub fn names_subcommand(words: &[OsString]) -> bool {
 /// No more of the grammar than these words can need: it is built at every start.
 pub fn for_words(words: &[OsString]) -> Command {
     let mut options = words.iter().skip(1).take_while(|word| *word != "--");
-    match words.len() < 2
-        || names_subcommand(words)
-        || options.any(|word| word == "-h" || word == "--help")
-    {
-        true => whole(),
-        false => without_subcommands(),
+    match words.get(1) {
+        _ if words.len() < 2 || options.any(|word| word == "-h" || word == "--help") => whole(),
+        Some(first) if first == "run" => {
+            let run = Run::augment_args(Command::new("run")).mut_args(with_common_rules);
+            Command::new(NAME).bin_name(NAME).args_override_self(true).subcommand(run)
+        }
+        _ if names_subcommand(words) => whole(),
+        _ => without_subcommands(),
     }
 }
 
