@@ -23,9 +23,9 @@ Examples:
   orphanless reclaim --match server-everything --kill")]
 pub struct Reclaim {
     /// Also orphans that never had a supervisor,
-    /// whose command line holds this
+    /// whose command line holds this; repeatable
     #[arg(long = "match", value_name = "TEXT", verbatim_doc_comment)]
-    matching: Option<OsString>,
+    texts: Vec<OsString>,
     /// Stop what is listed
     #[arg(long)]
     kill: bool,
@@ -39,30 +39,30 @@ pub struct Reclaim {
 
 impl Reclaim {
     pub fn run(self) -> io::Result<ExitCode> {
-        let Reclaim { matching, kill, term_grace, json } = self;
+        let Reclaim { texts, kill, term_grace, json } = self;
         let found = match kill {
-            true => Registry::new().reclaim(matching.as_deref(), term_grace.unwrap_or(TERM_GRACE)),
-            false => Registry::new().orphans(matching.as_deref()),
+            true => Registry::new().reclaim_matching(&texts, term_grace.unwrap_or(TERM_GRACE)),
+            false => Registry::new().orphans_matching(&texts),
         };
         let orphans = found.map_err(values::refusal)?;
 
-        match matching {
-            _ if json => text::json(&orphans)?,
-            None if orphans.is_empty() => {
-                text::line(
-                    "No run has left anything behind. --match TEXT also finds orphans that never had a supervisor.",
-                )?;
-            }
-            Some(matching) if orphans.is_empty() => {
-                text::line(&format!(
-                    "No run has left anything behind, and no orphan's command line holds {matching:?}."
-                ))?;
-            }
-            Some(_) | None => {
-                show(&orphans)?;
-                if !kill {
-                    text::remark("nothing was signalled; the same command with --kill stops these");
-                }
+        if json {
+            text::json(&orphans)?;
+        } else if orphans.is_empty() {
+            let rest = match texts.is_empty() {
+                true => ". --match TEXT also finds orphans that never had a supervisor".into(),
+                false => format!(", and no orphan's command line holds {}", text::any_of(&texts)),
+            };
+            text::line(&format!("No run has left anything behind{rest}."))?;
+        } else {
+            show(&orphans)?;
+            if !kill {
+                // One that could not be read may be a stranger, and is never signalled.
+                let are_all_live = orphans.iter().all(|orphan| orphan.verdict == Verdict::Live);
+                let which = if are_all_live { "these" } else { "those that are shown as live" };
+                text::remark(&format!(
+                    "nothing was signalled; the same command with --kill stops {which}"
+                ));
             }
         }
         let has_survivor = kill && orphans.iter().any(|orphan| orphan.verdict != Verdict::Exited);

@@ -5,6 +5,7 @@ use std::fmt::{Debug, Display};
 use std::io::{self, Write};
 
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 /// A line on stderr.
 pub fn remark(message: &str) {
@@ -56,20 +57,6 @@ pub fn cell(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-/// The columns that a terminal gives a text, as far as that can be told without Unicode's tables.
-fn width(text: &str) -> usize {
-    let columns = |c| match c {
-        '\u{300}'..='\u{36f}' | '\u{200b}'..='\u{200f}' | '\u{fe00}'..='\u{fe0f}' => 0,
-        '\u{1100}'..='\u{115f}'
-        | '\u{2e80}'..='\u{a4cf}'
-        | '\u{ac00}'..='\u{d7a3}'
-        | '\u{ff00}'..='\u{ff60}' => 2,
-        '\u{1f300}'..='\u{1faff}' | '\u{20000}'..='\u{3fffd}' => 2,
-        _ => 1,
-    };
-    text.chars().map(columns).sum()
-}
-
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -77,12 +64,12 @@ pub fn table<const N: usize>(
     let rows = rows.into_iter().map(|row| row.map(|cell| escaped(&cell)));
     let rows: Vec<[String; N]> = [header.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let render = |row: &[String; N]| {
         let cells = row
             .iter()
             .zip(widths)
-            .map(|(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell) + 2)));
+            .map(|(cell, full)| format!("{cell}{}", " ".repeat(full - cell.width() + 2)));
         cells.collect::<String>().trim_end().to_owned()
     };
     line(&rows.iter().map(render).collect::<Vec<_>>().join("\n"))

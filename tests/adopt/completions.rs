@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use crate::support::{ORPHANLESS, Scene};
-use crate::{is_installed, orphanless, printed};
+use crate::support::{ORPHANLESS, Scene, can_run};
+use crate::{orphanless, printed};
 
 /// What is typed before the tab, and the one word that it has to lead to.
 const CASES: [(&str, &str); 7] = [
@@ -19,7 +19,7 @@ const CASES: [(&str, &str); 7] = [
 
 /// `script` gets the typed line as its argument, and prints what the shell makes of it.
 fn assert_completes(shell: &[&str], script: &str) {
-    if !is_installed(shell[0]) {
+    if !can_run(&format!("{} --version", shell[0])) {
         return;
     }
     let scene = Scene::new();

@@ -84,7 +84,7 @@ fn a_helper_that_is_left_fails_the_proof_and_is_dismissed() {
     let scene = Scene::new();
     let run = |words: &[&str]| scene.run(&[&["sh", "-c", WITHOUT_EITHER, "sh"], words].concat());
     if !run(&["true"]).status.success() {
-        return eprintln!("skipped: it needs strace and user namespaces");
+        return crate::support::skip("it needs strace and user namespaces");
     }
     let output = run(&[ORPHANLESS, "doctor"]);
     let text = String::from_utf8_lossy(&output.stdout);

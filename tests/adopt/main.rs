@@ -11,7 +11,7 @@ mod help;
 mod manual;
 mod output;
 
-use std::process::{Command, Output, Stdio};
+use std::process::Output;
 
 use support::{ORPHANLESS, Scene};
 
@@ -36,13 +36,4 @@ fn options_of(scene: &Scene, subcommand: &str) -> Vec<String> {
     let help = printed(orphanless(scene, &[subcommand, "--help"]));
     let first_words = help.lines().filter_map(|line| line.split_whitespace().next());
     first_words.filter(|word| word.starts_with("--")).map(String::from).collect()
-}
-
-/// Says that the test is skipped where `program` is missing.
-fn is_installed(program: &str) -> bool {
-    let found = Command::new(program).arg("--version").stdin(Stdio::null()).output().is_ok();
-    if !found {
-        eprintln!("skipped: {program} is not installed");
-    }
-    found
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::support::Scene;
-use crate::{SUBCOMMANDS, is_installed, options_of, orphanless, printed};
+use crate::support::{Scene, can_run};
+use crate::{SUBCOMMANDS, options_of, orphanless, printed};
 
 #[test]
 fn the_one_page_has_each_subcommand_with_its_options() {
@@ -23,7 +23,7 @@ fn the_one_page_has_each_subcommand_with_its_options() {
 
 #[test]
 fn it_renders_without_a_warning_and_its_examples_can_be_copied() {
-    if !is_installed("groff") {
+    if !can_run("groff --version") {
         return;
     }
     let scene = Scene::new();

@@ -172,3 +172,32 @@ fn an_empty_match_and_a_grace_without_kill_are_refused() {
     Said::by(scene.binary("reclaim --match").arg(" ")).assert_failure(125, &["--match", "empty"]);
     scene.cli("reclaim --term-grace 1s").assert_failure(125, &["--kill"]);
 }
+
+#[test]
+fn every_match_counts() {
+    let scene = Scene::new();
+    let names = ["first", "second", "third"];
+    let [first, second, third] = names.map(|name| {
+        let steps = scene.shell_words(&format!("name:{name} note-all up hang"));
+        let script = format!("{steps} >/dev/null 2>&1 &");
+        assert!(scene.run(&["sh", "-c", &script]).status.success());
+        scene.saw(name, "up")
+    });
+    let reclaim = |options: &str| {
+        let mut command = scene.binary(&format!("reclaim --json {options}"));
+        for name in &names[..2] {
+            command.arg(format!("--match={} name:{name}", scene.path("journal").display()));
+        }
+        let rows = crate::desk::json(Said::by(&mut command).success().as_bytes());
+        rows.as_array()
+            .expect("an array")
+            .iter()
+            .map(|row| process(&row["pid"]))
+            .collect::<Vec<_>>()
+    };
+    for found in [reclaim(""), reclaim("--kill --term-grace 0")] {
+        assert!(found.len() == 2 && found.contains(&first) && found.contains(&second), "{found:?}");
+    }
+    assert!(!first.is_alive() && !second.is_alive());
+    scene.assert_untouched(third);
+}
