@@ -88,8 +88,8 @@ impl Streams {
                 (streams.merged, provider.merged) = (true, true);
                 continue;
             }
-            let (read, write) = fd::pipe()?;
-            let (source, sink) = (Endpoint::own_pipe(read)?, shared(number as RawFd, target.kind)?);
+            let sink = shared(number as RawFd, target.kind)?;
+            let (source, write) = sink.pipe_in_front()?;
             streams.outputs[output] =
                 Some(Relay::new(source, sink, plan.stdio, registry, token::of_stream(number))?);
             provider.ends[number] = Some(write);

@@ -190,14 +190,15 @@ fn options_that_cannot_work_are_refused() {
 
 #[test]
 #[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "it has no splice")]
-fn once_it_is_ready_the_relay_no_longer_reads_the_bulk() {
+fn once_it_is_ready_a_splicing_relay_no_longer_reads_the_bulk() {
     if !std::fs::exists("/proc/self/io").unwrap_or(false) {
         return crate::support::skip("this kernel does not count what a process reads");
     }
     const BULK: u64 = 32 << 20;
     let scene = Scene::new();
     let steps = ["out:READY\n", "eof", &format!("out-bytes:{BULK}"), "hang"];
-    let mut run = scene.start(&scene.supervised("--ready-line READY", &printing(&scene, &steps)));
+    let mut run = scene
+        .start(&scene.supervised("--stdio splice --ready-line READY", &printing(&scene, &steps)));
     scene.event("ready");
     run.stdin = None;
     let mut output = run.stdout.take().expect("a pipe").take(BULK);

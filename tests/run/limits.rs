@@ -73,7 +73,8 @@ fn the_ready_timeout_says_when_unread_output_kept_the_line_from_being_seen() {
         let scene = Scene::new();
         millis *= 2;
         let options = format!("--ready-line UP --ready-timeout {millis}ms --drain-timeout 0");
-        let (mut run, _unread) = scene.stalled(&options, "out-bytes:30000 out:UP hang");
+        // The relay reads once, at most a pipeful, before it finds that it cannot write.
+        let (mut run, _unread) = scene.stalled(&options, "out-bytes:65536 out:UP hang");
         complaint(&run.finish(), 124).contains("before the output filled up unread").then_some(())
     });
 }

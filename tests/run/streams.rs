@@ -77,7 +77,6 @@ fn two_outputs_to_one_place_keep_their_order() {
 }
 
 #[test]
-#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs splice")]
 fn lines_stay_whole_in_a_pipe_that_several_runs_share() {
     let scene = Scene::new();
     let writer = r#"read -r line <"$0"; set -- $(seq 3000); for n; do echo "$line"; done"#;

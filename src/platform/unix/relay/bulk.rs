@@ -1,38 +1,49 @@
-//! When a relay changes from small copies to large pipes and `splice`, and back.
+//! When a relay changes from small copies to a faster way for bulk data, and back.
+//!
+//! A pipe holds references to pages. After `sendfile` or `vmsplice` those are the writer's own, and
+//! it may change them once they have left the pipe, which it tells by asking, or by having written
+//! as much again as the pipe holds. So the exact way copies as it reads, and leaves the size of the
+//! source alone. It saves the second copy by reading into fresh pages and giving those away.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
+use std::time::Duration;
 
-use crate::platform::unix::sys::backend::{self, SocketSplicer};
+use super::buffer::Buffer;
+use super::growth::{self, Ends, Growth, LARGE_PIPE, PAGE};
+use super::handover::Handover;
+use crate::model::policy::StdioMode;
+use crate::platform::unix::sys::backend;
 use crate::platform::unix::sys::endpoint::Endpoint;
 use crate::platform::unix::sys::fd::{self, Kind};
 
-const PAGE: usize = 4 << 10;
 const USUAL_PIPE: usize = 64 << 10;
-/// The most that a pipe may hold without privileges, unless the system is set otherwise.
-pub(crate) const LARGE_PIPE: usize = 1 << 20;
-const LARGE_BUFFER: usize = 256 << 10;
 /// A read of this much means that the writer is ahead of us.
 const HEAVY_READ: usize = 16 << 10;
 /// A stream that moves less than this between two rests no longer counts as loaded.
 const BUSY: u64 = 1 << 20;
 /// A pipe cannot shrink while it is full, and nothing says when its reader has made room.
 const SHRINK_TRIES: u8 = 8;
-
-/// The ends that we have grown.
-#[derive(Debug)]
-struct Growth {
-    /// The former sizes of source and sink.
-    sizes: [Option<usize>; 2],
-    _right: OwnedFd,
-}
+/// How long a batch waits for its next read.
+const BATCH_WAIT: Duration = Duration::from_micros(100);
+/// How many heavy reads in a row show a flood. A writer that waits for an answer to each of its
+/// messages would lose [`BATCH_WAIT`] on all of them.
+const FLOOD: u8 = 8;
 
 #[derive(Debug)]
 pub(super) struct Bulk {
-    can_splice: bool,
-    splicing: bool,
-    to_socket: Option<SocketSplicer>,
-    buffer_size: usize,
+    is_exact: bool,
+    /// Cleared for good once the system has refused.
+    can_hand_over: bool,
+    /// Whether pages are being handed over: our own if it is exact, else the writer's.
+    handing_over: bool,
+    handover: Handover,
+    /// Whether there has been a heavy read since the load last passed.
+    flowing: bool,
+    source_size: Option<usize>,
+    /// How much is read before it is written, in a flood.
+    batch: usize,
+    heavy_reads: u8,
     moved: u64,
     moved_at_last_rest: u64,
     /// How many more times [`Bulk::rest`] wants to be called.
@@ -40,127 +51,187 @@ pub(super) struct Bulk {
     growth: Option<Growth>,
     /// Whether growing has been tried since the last rest.
     tried_growing: bool,
+    made_room: bool,
 }
 
 impl Bulk {
-    pub fn new(can_splice: bool) -> Bulk {
+    pub fn new(mode: StdioMode, source: Kind, sink: Kind) -> Bulk {
         Bulk {
-            can_splice,
-            splicing: false,
-            to_socket: None,
-            buffer_size: PAGE,
+            is_exact: mode != StdioMode::Splice || source != Kind::Pipe,
+            can_hand_over: sink.can_hang_up(),
+            handing_over: false,
+            handover: Handover::default(),
+            flowing: false,
+            source_size: None,
+            batch: 0,
+            heavy_reads: 0,
             moved: 0,
             moved_at_last_rest: 0,
             rests_wanted: 0,
             growth: None,
             tried_growing: false,
+            made_room: false,
         }
-    }
-
-    pub fn buffer_size(&self) -> usize {
-        self.buffer_size
-    }
-
-    pub fn can_splice(&self) -> bool {
-        self.can_splice
-    }
-
-    pub fn is_splicing(&self) -> bool {
-        self.splicing
     }
 
     pub fn is_loaded(&self) -> bool {
         self.rests_wanted > 0
     }
 
-    /// A pipe that has been grown can hold more than one copy takes, which would end in mid-line.
-    pub fn splice_a_backlog(&mut self, source: &Endpoint) {
-        if !self.splicing && self.can_splice && self.growth.is_some() {
-            self.splicing = fd::unread_bytes(source.as_fd()).is_ok_and(|count| count >= HEAVY_READ);
+    pub fn is_flowing(&self) -> bool {
+        self.flowing
+    }
+
+    /// Known while it is flowing, for a pipe, where the system tells.
+    pub fn source_size(&self) -> Option<usize> {
+        self.source_size
+    }
+
+    /// From now on everything is copied.
+    pub fn stop_handing_over(&mut self) {
+        self.can_hand_over = false;
+        self.pause_handing_over();
+    }
+
+    fn pause_handing_over(&mut self) {
+        (self.handing_over, self.handover) = (false, Handover::default());
+    }
+
+    /// `None` where this piece is to be copied after all. If there is more to it than a refusal,
+    /// the copy meets the same error.
+    fn settle(&mut self, moved: io::Result<usize>) -> Option<io::Result<usize>> {
+        match moved.as_ref().map_err(io::Error::kind) {
+            Ok(_) | Err(io::ErrorKind::WouldBlock) => return Some(moved),
+            Err(io::ErrorKind::Interrupted) => self.handover = Handover::default(),
+            Err(_) => self.stop_handing_over(),
         }
+        None
     }
 
-    pub fn stop_splicing(&mut self) {
-        (self.can_splice, self.splicing) = (false, false);
-    }
-
-    /// `None` where this piece is to be copied after all. If there is more to it than a refusal
-    /// to splice, the copy meets the same error.
+    /// Passes on the writer's own pages, where that is allowed and pays.
     pub fn splice(
         &mut self,
         source: &Endpoint,
         sink: &Endpoint,
         most: usize,
     ) -> Option<io::Result<usize>> {
-        let (from, to, most) = (source.as_fd(), sink.as_fd(), most.min(LARGE_PIPE));
-        let moved = match &mut self.to_socket {
-            _ if sink.kind() == Kind::Pipe => backend::splice(from, to, most),
-            Some(splicer) => splicer.splice(from, to, most),
-            none => SocketSplicer::new(to).and_then(|new| none.insert(new).splice(from, to, most)),
-        };
-        match moved.as_ref().map_err(io::Error::kind) {
-            Ok(&count) => {
-                self.moved += count as u64;
-                // A spliced piece takes a slot of the sink however small it is, where a copied one
-                // is packed in with the last. So small pieces go back to being copied.
-                self.splicing = count >= PAGE;
-                self.rests_wanted = SHRINK_TRIES;
-                return Some(moved);
-            }
-            Err(io::ErrorKind::WouldBlock) => return Some(moved),
-            Err(io::ErrorKind::Interrupted) => self.splicing = false,
-            Err(_) => self.stop_splicing(),
+        // A source that has been grown can fill up with a great deal between two small reads.
+        let has_backlog = || fd::unread_bytes(source.as_fd()).is_ok_and(|all| all >= HEAVY_READ);
+        let pays = || self.handing_over || (self.growth.is_some() && has_backlog());
+        if self.is_exact || !self.can_hand_over || !pays() {
+            return None;
         }
-        None
+        let moved = self.handover.splice(source.as_fd(), sink, most.min(LARGE_PIPE));
+        if let Ok(count) = moved {
+            self.moved += count as u64;
+            // A spliced piece takes a slot of the sink however small it is, where a copied one
+            // is packed in with the last. So small pieces go back to being copied.
+            self.handing_over = count >= PAGE;
+            self.rests_wanted = SHRINK_TRIES;
+        }
+        self.settle(moved)
     }
 
-    /// Whether the pipes hold so much that a pause lets neither side run dry.
+    /// Whether the pipes hold so much that a pause after a splice lets neither side run dry.
     pub fn is_worth_a_pause(&self) -> bool {
-        self.splicing && self.growth.as_ref().is_some_and(|growth| growth.sizes[0].is_some())
+        self.handing_over && self.growth.as_ref().is_some_and(Growth::has_grown_the_source)
+    }
+
+    fn is_giving(&self) -> bool {
+        self.is_exact && self.handing_over
+    }
+
+    /// Gives an empty buffer the pages that suit the next read.
+    pub fn prepare(&mut self, buffer: &mut Buffer) -> io::Result<()> {
+        // Fresh small pages would cost a fault each, which is more than the copy that they save.
+        if self.is_giving() && buffer.use_huge_page(self.largest_read()).is_err() {
+            self.pause_handing_over();
+        }
+        if self.is_giving() { Ok(()) } else { buffer.use_small_pages() }
+    }
+
+    fn largest_read(&self) -> usize {
+        self.source_size.unwrap_or(USUAL_PIPE).min(LARGE_PIPE)
+    }
+
+    /// Gives away the pages of the buffer's next piece, where that pays.
+    pub fn give(&mut self, buffer: &mut Buffer, sink: &Endpoint) -> Option<io::Result<usize>> {
+        if !self.is_giving() || (buffer.len() < HEAVY_READ && !self.handover.is_under_way()) {
+            return None;
+        }
+        let moved = self.handover.give(buffer.next_gift()?, sink);
+        self.settle(moved)
+    }
+
+    /// Whether more is to be read before `buffer` is written. Each write wakes the reader, which
+    /// then takes the processor from the writer or from us.
+    pub fn wants_a_larger_batch(&self, buffer: &Buffer) -> bool {
+        self.heavy_reads >= FLOOD
+            && buffer.len() < self.batch
+            && buffer.room_left() >= self.largest_read()
+    }
+
+    /// Returns whether the source has more for the batch.
+    pub fn await_more(&mut self, source: &Endpoint) -> bool {
+        let has_more = backend::await_input(source.as_fd(), BATCH_WAIT).unwrap_or(false);
+        if !has_more {
+            self.heavy_reads = 0;
+        }
+        has_more
     }
 
     pub fn note_copy(&mut self, count: usize, source: &Endpoint, sink: Option<&Endpoint>) {
         self.moved += count as u64;
-        if count >= self.buffer_size || self.growth.is_some() {
+        // What fits into a bare pipe is always copied, so that it fits into this one too.
+        let is_heavy = count >= HEAVY_READ && self.moved > 2 * USUAL_PIPE as u64;
+        self.heavy_reads = if is_heavy { self.heavy_reads.saturating_add(1) } else { 0 };
+        if is_heavy || self.growth.is_some() {
             self.rests_wanted = SHRINK_TRIES;
         }
-        if count >= self.buffer_size {
-            self.buffer_size =
-                if count < USUAL_PIPE || self.can_splice { USUAL_PIPE } else { LARGE_BUFFER };
+        let Some(sink) = sink.filter(|_| is_heavy) else { return };
+        self.flowing = true;
+        if !std::mem::replace(&mut self.tried_growing, true) {
+            self.grow(source, sink);
         }
-        // What fits into a bare pipe is always copied, so that it fits into this one too.
-        if count < HEAVY_READ || self.moved <= 2 * USUAL_PIPE as u64 || sink.is_none() {
-            return;
+        self.handing_over |= self.can_hand_over && !self.is_exact;
+    }
+
+    fn grow(&mut self, source: &Endpoint, sink: &Endpoint) {
+        if self.growth.is_none() {
+            // The sink that is ours alone is the provider's stdin, whose size stays as it is too.
+            self.growth = Growth::new(match self.is_exact {
+                true => [None, Some(sink).filter(|sink| sink.is_shared())],
+                false => [Some(source), Some(sink)],
+            });
         }
-        self.splicing = self.can_splice;
-        if self.growth.is_none() && !std::mem::replace(&mut self.tried_growing, true) {
-            // What a socket receives is held in the buffer of its peer, which is out of reach.
-            let ends = [Some(source).filter(|source| source.kind() == Kind::Pipe), sink];
-            let sizes = |_right| Growth { sizes: ends.map(|end| grow(end?)), _right };
-            self.growth = backend::claim_pipe_pages().map(sizes);
-        }
+        self.source_size = backend::pipe_size(source.as_fd()).ok();
+        // Half, so that the reader has one batch to read while the next is put in.
+        let is_batched = self.is_exact && self.source_size.is_some();
+        self.batch = growth::size_of(sink).filter(|_| is_batched).unwrap_or(0).min(LARGE_PIPE) / 2;
+        self.handing_over |= self.can_hand_over && self.growth.is_some();
     }
 
     /// Returns whether the load has passed.
-    pub fn rest(&mut self, source: Option<&Endpoint>, sink: Option<&Endpoint>) -> bool {
+    pub fn rest(&mut self, ends: Ends) -> bool {
         self.tried_growing = false;
         if self.moved - std::mem::replace(&mut self.moved_at_last_rest, self.moved) >= BUSY {
             return false;
         }
-        (self.splicing, self.buffer_size) = (false, PAGE);
-        self.shrink(source, sink);
+        (self.flowing, self.heavy_reads) = (false, 0);
+        self.pause_handing_over();
+        self.shrink(ends);
         self.rests_wanted =
             if self.growth.is_some() { self.rests_wanted.saturating_sub(1) } else { 0 };
         true
     }
 
-    pub fn shrink(&mut self, source: Option<&Endpoint>, sink: Option<&Endpoint>) {
-        let Some(growth) = &mut self.growth else { return };
-        for (size, end) in growth.sizes.iter_mut().zip([source, sink]) {
-            let shrinks = |&mut size: &mut usize| end.is_none_or(|end| resize(end, size).is_ok());
-            size.take_if(shrinks);
-        }
-        self.growth.take_if(|growth| growth.sizes == [None, None]);
+    pub fn shrink(&mut self, ends: Ends) {
+        self.growth.take_if(|growth| growth.shrink(ends));
+    }
+
+    /// Lets go of everything, once the stream is over.
+    pub fn release(&mut self) {
+        (self.growth, self.rests_wanted) = (None, 0);
     }
 
     /// An owner that waits before it reads relies on its pipe to hold the whole output. Our writes
@@ -168,30 +239,7 @@ impl Bulk {
     pub fn make_room_for_the_rest(&mut self, sink: &Endpoint) -> bool {
         let size = backend::pipe_size(sink.as_fd()).unwrap_or(0);
         self.moved <= size as u64
-            && !std::mem::replace(&mut self.tried_growing, true)
-            && add_room(sink, size)
-    }
-}
-
-/// Returns whether the pipe has grown.
-pub(super) fn add_room(pipe: &Endpoint, bytes: usize) -> bool {
-    let size = backend::pipe_size(pipe.as_fd());
-    size.and_then(|size| backend::set_pipe_size(pipe.as_fd(), size + bytes)).is_ok()
-}
-
-/// Returns the former size if it grew.
-fn grow(end: &Endpoint) -> Option<usize> {
-    let size = match end.kind() {
-        Kind::Pipe => backend::pipe_size(end.as_fd()).ok()?,
-        Kind::Socket => backend::send_buffer(end.as_fd()).ok()?,
-        Kind::Terminal | Kind::Other => return None,
-    };
-    (size < LARGE_PIPE && resize(end, LARGE_PIPE).is_ok()).then_some(size)
-}
-
-fn resize(end: &Endpoint, bytes: usize) -> io::Result<()> {
-    match end.kind() {
-        Kind::Socket => backend::set_send_buffer(end.as_fd(), bytes),
-        Kind::Pipe | Kind::Terminal | Kind::Other => backend::set_pipe_size(end.as_fd(), bytes),
+            && !std::mem::replace(&mut self.made_room, true)
+            && growth::add_room(sink, size)
     }
 }

@@ -3,29 +3,13 @@
 //! The kernel never mixes a write of up to `PIPE_BUF` bytes with another's, and parallel jobs that
 //! share a log rely on that. `splice` keeps such writes whole, and a copy has to take care to.
 
-use std::os::fd::AsFd;
-
-use crate::platform::unix::sys::endpoint::Endpoint;
-use crate::platform::unix::sys::fd;
-
-/// What a pipe holds that has not been grown.
-const MOST_TOPPED_UP: usize = 64 << 10;
-
-/// A read that has filled `buffer` may have ended inside a write, and one that empties the pipe
-/// has not. Reads up to `most` bytes more, and returns how many the buffer then holds.
-pub(super) fn top_up(
-    source: &mut Endpoint,
-    buffer: &mut Vec<u8>,
-    filled: usize,
-    most: usize,
-) -> usize {
-    let queued = fd::unread_bytes(source.as_fd()).unwrap_or(0).min(most);
-    if queued == 0 || queued > MOST_TOPPED_UP {
-        return filled;
-    }
-    buffer.resize(buffer.len().max(filled + queued), 0);
-    // The next read meets the same error.
-    filled + source.read(&mut buffer[filled..filled + queued]).unwrap_or(0)
+/// Whether what one read has emptied out of a pipe has to be written in whole lines.
+///
+/// That takes a write for each page, which bulk data is spared in two cases. A writer of whole lines
+/// leaves a line's end in the pipe. And a small write never spans two of a pipe's pages, so where
+/// all of them were full, the ends of our pages are ends of writes too.
+pub(super) fn are_at_risk(bytes: &[u8], pipe_size: Option<usize>) -> bool {
+    bytes.ends_with(b"\n") && pipe_size != Some(bytes.len())
 }
 
 /// The start of `bytes` that a full pipe takes whole or not at all, or else one long line.

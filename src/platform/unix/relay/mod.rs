@@ -1,27 +1,33 @@
 //! Carries one stream from a source to a sink, in fixed memory and without ever blocking.
 //!
-//! Nothing more is read until the last read has been written, so a slow reader holds the writer
+//! Nothing more is read until the last batch has been written, so a slow reader holds the writer
 //! back as a bare pipe would.
 
+mod buffer;
 mod bulk;
+mod growth;
+mod handover;
 mod lines;
+mod packets;
 
 use std::io;
-use std::ops::Range;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use mio::{Registry, Token};
 
+use crate::model::policy::StdioMode;
 use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
 use crate::platform::unix::sys::fd::{self, Kind};
+use buffer::Buffer;
 use bulk::Bulk;
-pub(crate) use bulk::LARGE_PIPE;
+pub(crate) use growth::LARGE_PIPE;
+use packets::Framing;
 
 /// Bounds the work of one turn, so that a flood cannot starve a deadline or another stream.
 const STEPS_A_TURN: usize = 32;
 
-/// The pause between two batches of a bulk flow. A relay that is woken for each write takes the
+/// The pause between two batches of a spliced flow. A relay that is woken for each write takes the
 /// processor from the writer or the reader each time, and the pipe's lock too.
 pub(crate) const GATHER: Duration = Duration::from_micros(110);
 
@@ -41,8 +47,10 @@ pub(crate) struct Relay {
     /// Without one, what is read is discarded.
     sink: Option<Endpoint>,
     sink_token: Token,
-    buffer: Vec<u8>,
-    unwritten: Range<usize>,
+    buffer: Buffer,
+    /// Whether more is to be read before the buffer is written.
+    batching: bool,
+    framing: Framing,
     /// How much more is to be read before the stream counts as ended.
     remaining: Option<usize>,
     patience: Patience,
@@ -69,19 +77,20 @@ impl Relay {
     pub fn new(
         mut source: Endpoint,
         mut sink: Endpoint,
-        _: crate::model::policy::StdioMode,
+        mode: StdioMode,
         registry: &Registry,
         [source_token, sink_token]: [Token; 2],
     ) -> io::Result<Relay> {
         source.wake_on(registry, source_token, Wake::Readable)?;
         sink.wake_on(registry, sink_token, Wake::HangUp)?;
         Ok(Relay {
-            bulk: Bulk::new(source.kind() == Kind::Pipe && sink.kind().can_hang_up()),
+            bulk: Bulk::new(mode, source.kind(), sink.kind()),
+            framing: Framing::new(source.kind(), sink.kind()),
             source: Some(source),
             sink: Some(sink),
             sink_token,
-            buffer: Vec::new(),
-            unwritten: 0..0,
+            buffer: Buffer::default(),
+            batching: false,
             remaining: None,
             patience: Patience::Endless,
             runnable: false,
@@ -151,7 +160,7 @@ impl Relay {
 
     /// Whether the reader has yet to make room for what was last read.
     pub fn is_held_up(&self) -> bool {
-        !self.runnable && !self.unwritten.is_empty()
+        !self.runnable && !self.buffer.is_empty()
     }
 
     /// What the writer has written that no tap has seen, because of a slow reader.
@@ -164,25 +173,25 @@ impl Relay {
     /// Enlarges the reader's pipe, where that can be done, to take all that is waiting for it.
     pub fn make_room_for_the_backlog(&mut self) {
         if let Some(sink) = self.sink.as_ref().filter(|_| self.is_held_up()) {
-            self.runnable = bulk::add_room(sink, self.unwritten.len() + self.backlog());
+            self.runnable = growth::add_room(sink, self.buffer.len() + self.backlog());
         }
     }
 
     /// From now on the writer is never held back: what the reader does not take is discarded.
     pub fn stop_waiting_for_reader(&mut self) {
         self.patience = Patience::WhileItFlows;
-        self.bulk.stop_splicing();
+        self.bulk.stop_handing_over();
         self.runnable = true;
     }
 
     /// Closes the sink, and goes on reading so that the writer notices nothing.
     pub fn discard(&mut self, registry: &Registry) {
-        self.dropped += std::mem::take(&mut self.unwritten).len() as u64;
+        self.dropped += std::mem::take(&mut self.buffer).len() as u64;
         self.broken = None;
         self.runnable = true;
-        self.bulk.stop_splicing();
+        self.bulk.stop_handing_over();
         if let Some(sink) = self.sink.take() {
-            self.bulk.shrink(self.source.as_ref(), Some(&sink));
+            self.bulk.shrink([self.source.as_ref(), Some(&sink)]);
             sink.close(registry);
         }
     }
@@ -195,7 +204,8 @@ impl Relay {
             self.dropped += self.remaining.unwrap_or_else(|| queued(&source)) as u64;
             source.close(registry);
         }
-        (self.buffer, self.bulk) = (Vec::new(), Bulk::new(false));
+        self.framing = Framing::Stream;
+        self.bulk.release();
     }
 
     /// As `close`, for when the time for delivering is over.
@@ -216,13 +226,13 @@ impl Relay {
 
     /// Whether [`rest`](Relay::rest) has anything to give back.
     pub fn is_loaded(&self) -> bool {
-        self.bulk.is_loaded()
+        self.bulk.is_loaded() || self.buffer.has_memory_to_spare()
     }
 
     /// Gives back memory and pipe pages if the load has passed.
     pub fn rest(&mut self) {
-        if self.bulk.rest(self.source.as_ref(), self.sink.as_ref()) && self.unwritten.is_empty() {
-            self.buffer = Vec::new();
+        if self.bulk.rest([self.source.as_ref(), self.sink.as_ref()]) && self.buffer.is_empty() {
+            self.buffer = Buffer::default();
         }
     }
 
@@ -231,9 +241,10 @@ impl Relay {
             if !self.runnable {
                 return;
             }
-            let progress = match (&self.broken, self.unwritten.is_empty()) {
+            let progress = match (&self.broken, self.buffer.is_empty()) {
                 (Some(_), _) => Ok(Progress::Waiting),
-                (None, false) => self.write(registry, self.keeps_lines_whole(&tap)),
+                (None, false) if self.batching => Ok(self.add_to_batch(&mut tap)),
+                (None, false) => self.write(registry),
                 (None, true) => self.read(registry, &mut tap),
             };
             self.gathering = matches!(progress, Ok(Progress::Gathering));
@@ -246,29 +257,17 @@ impl Relay {
         }
     }
 
-    /// It takes a write for each page, so only where bulk data is spliced and does not pay that.
-    fn keeps_lines_whole(&self, tap: &Tap) -> bool {
-        let to_pipe = self.sink.as_ref().is_some_and(|sink| sink.kind() == Kind::Pipe);
-        to_pipe && tap.is_none() && self.bulk.can_splice()
-    }
-
     fn read(&mut self, registry: &Registry, tap: &mut Tap) -> io::Result<Progress> {
-        let whole_lines = self.keeps_lines_whole(tap);
         let most = self.remaining.unwrap_or(usize::MAX);
-        let Some(source) = self.source.as_mut().filter(|_| most > 0) else {
+        let Some(source) = self.source.as_ref().filter(|_| most > 0) else {
             return Ok(self.end(registry));
         };
-        if whole_lines {
-            self.bulk.splice_a_backlog(source);
-        }
-        if let Some(sink) = self.sink.as_mut().filter(|_| self.bulk.is_splicing() && tap.is_none())
-        {
+        if let Some(sink) = self.sink.as_mut().filter(|_| tap.is_none()) {
             match self.bulk.splice(source, sink, most) {
                 Some(Ok(0)) => return Ok(self.end(registry)),
                 Some(Ok(count)) => {
-                    self.moved += count as u64;
+                    self.note_read(count);
                     self.mid_line = true;
-                    self.remaining = self.remaining.map(|remaining| remaining - count);
                     let gathers = self.remaining.is_none() && self.bulk.is_worth_a_pause();
                     return Ok(if gathers { Progress::Gathering } else { Progress::Moved });
                 }
@@ -281,44 +280,74 @@ impl Relay {
             }
         }
 
-        if self.buffer.len() < self.bulk.buffer_size() {
-            self.buffer = vec![0; self.bulk.buffer_size()];
-        }
-        let room = most.min(self.bulk.buffer_size());
-        let count = match source.read(&mut self.buffer[..room]) {
-            Ok(0) => return Ok(self.end(registry)),
-            Ok(count) if count == room && whole_lines => {
-                lines::top_up(source, &mut self.buffer, count, most - count)
-            }
-            Ok(count) => count,
-            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
-                return Ok(self.end(registry));
-            }
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-            // Somebody else who holds the source has read what was counted.
-            Err(_) if self.remaining.is_some() => return Ok(self.end(registry)),
-            Err(_) => return Ok(Progress::Waiting),
+        let copied = match self.framing.next_read(source, self.sink.as_ref()) {
+            Some(piece) => self.copy_in(piece.min(most), tap),
+            None => Err(io::ErrorKind::WouldBlock.into()),
         };
-        self.remaining = self.remaining.map(|remaining| remaining - count);
-        self.moved += count as u64;
-        self.bulk.note_copy(count, source, self.sink.as_ref());
-        let admitted = tap.as_mut().map_or(count, |tap| tap(&self.buffer[..count]).min(count));
-        self.unwritten = 0..if self.sink.is_some() { admitted } else { 0 };
-        self.dropped += (count - self.unwritten.len()) as u64;
-        Ok(Progress::Moved)
+        match copied {
+            Ok(0) => Ok(self.end(registry)),
+            Ok(_) => Ok(Progress::Moved),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => Ok(self.end(registry)),
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
+            // Somebody else who holds the source has read what was counted.
+            Err(_) if self.remaining.is_some() => Ok(self.end(registry)),
+            Err(_) => Ok(Progress::Waiting),
+        }
     }
 
-    fn write(&mut self, registry: &Registry, whole_lines: bool) -> io::Result<Progress> {
+    fn add_to_batch(&mut self, tap: &mut Tap) -> Progress {
+        self.batching = false;
+        let source = self.source.as_ref().filter(|_| self.remaining.is_none());
+        if source.is_some_and(|source| self.bulk.await_more(source)) {
+            // The read after this batch meets the same error, or the same end.
+            let _ = self.copy_in(usize::MAX, tap);
+        }
+        Progress::Moved
+    }
+
+    /// One read into the buffer.
+    fn copy_in(&mut self, most: usize, tap: &mut Tap) -> io::Result<usize> {
+        let Some(source) = &mut self.source else { return Ok(0) };
+        self.bulk.prepare(&mut self.buffer)?;
+        let bytes = self.buffer.fill(most, |room| source.read(room))?;
+        let count = bytes.len();
+        if count == 0 {
+            return Ok(0);
+        }
+        let admitted = tap.as_mut().map_or(count, |tap| tap(bytes).min(count));
+        let kept = if self.sink.is_some() { admitted } else { 0 };
+        let is_stream = !self.framing.has_packets();
+        self.bulk.note_copy(count, source, self.sink.as_ref().filter(|_| is_stream));
+        let is_shared_pipe = |sink: &Endpoint| sink.kind() == Kind::Pipe && sink.is_shared();
+        let as_lines = is_stream
+            && tap.is_none()
+            && self.sink.as_ref().is_some_and(is_shared_pipe)
+            && (!self.bulk.is_flowing() || lines::are_at_risk(bytes, self.bulk.source_size()));
+        self.buffer.keep(kept, as_lines);
+        self.batching = !as_lines && kept == count && self.bulk.wants_a_larger_batch(&self.buffer);
+        self.dropped += (count - kept) as u64;
+        self.note_read(count);
+        Ok(count)
+    }
+
+    fn note_read(&mut self, count: usize) {
+        self.moved += count as u64;
+        self.remaining = self.remaining.map(|remaining| remaining - count);
+    }
+
+    fn write(&mut self, registry: &Registry) -> io::Result<Progress> {
         let Some(sink) = &mut self.sink else { return Ok(Progress::Waiting) };
         let is_the_rest = self.remaining.is_some() || self.patience == Patience::WhileItFlows;
-        let bytes = &self.buffer[self.unwritten.clone()];
-        match sink.write(if whole_lines { lines::next_piece(bytes) } else { bytes }) {
+        let written = self.bulk.give(&mut self.buffer, sink).unwrap_or_else(|| {
+            let piece = self.buffer.next_piece();
+            self.framing.write(piece, sink).unwrap_or_else(|| sink.write(piece))
+        });
+        match written {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
             Ok(count) => {
-                self.mid_line = bytes.get(count - 1) != Some(&b'\n');
-                self.unwritten.start += count;
+                self.mid_line = self.buffer.consume(count) != Some(b'\n');
                 // A socket says that it is writable after each message that its peer reads.
-                if self.unwritten.is_empty() && !self.bulk.is_loaded() {
+                if self.buffer.is_empty() && !self.bulk.is_loaded() {
                     sink.wake_on(registry, self.sink_token, Wake::HangUp)?;
                 }
             }

@@ -6,23 +6,25 @@ use std::io::ErrorKind;
 
 use fastrand::Rng;
 
+use crate::model::policy::StdioMode;
 use rig::{Channel, Rig};
 
 const SOURCES: [Channel; 3] = [Channel::OwnPipe, Channel::SharedPipe, Channel::Socket];
 const SINKS: [Channel; 3] = SOURCES;
 
-/// Runs `scenario` on a few seeds for each pair of ends. A relay that blocks would hang the
+/// Runs `scenario` on a few seeds for each pair of ends, in both modes. A relay that blocks would hang the
 /// thread that drives it, so that is not the test's own.
 fn for_all_ends(sinks: &[Channel], scenario: fn(&mut Rig)) {
     let pairs = sinks.iter().flat_map(|&sink| SOURCES.map(|source| (source, sink)));
-    for (seed, (source, sink)) in (0..).zip(pairs.flat_map(|pair| [pair; 8])) {
+    for (seed, (source, sink)) in (0..).zip(pairs.flat_map(|pair| [pair; 12])) {
+        let mode = if seed % 3 == 0 { StdioMode::Splice } else { StdioMode::Relay };
         let (done, outcome) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
-            scenario(&mut Rig::new(source, sink, Rng::with_seed(seed)));
+            scenario(&mut Rig::new(mode, source, sink, Rng::with_seed(seed)));
             done.send(())
         });
         let outcome = outcome.recv_timeout(2 * rig::PATIENCE);
-        assert_eq!(outcome, Ok(()), "seed {seed}, from {source:?} to {sink:?}");
+        assert_eq!(outcome, Ok(()), "seed {seed}, {mode:?} from {source:?} to {sink:?}");
     }
 }
 

@@ -47,6 +47,7 @@ pub(crate) struct Endpoint {
     fd: OwnedFd,
     kind: Kind,
     method: Method,
+    is_shared: bool,
     registered: Option<Wake>,
 }
 
@@ -54,7 +55,13 @@ impl Endpoint {
     /// Our end of a pipe that we made.
     pub fn own_pipe(fd: OwnedFd) -> io::Result<Endpoint> {
         fd::set_nonblocking(fd.as_fd())?;
-        Ok(Endpoint { fd, kind: Kind::Pipe, method: Method::Plain, registered: None })
+        Ok(Endpoint {
+            fd,
+            kind: Kind::Pipe,
+            method: Method::Plain,
+            is_shared: false,
+            registered: None,
+        })
     }
 
     /// A descriptor whose flags are not ours to change.
@@ -64,7 +71,25 @@ impl Endpoint {
             Kind::Pipe | Kind::Terminal => Method::NoWait,
             Kind::Other => Method::Plain,
         };
-        Endpoint { fd, kind, method, registered: None }
+        Endpoint { fd, kind, method, is_shared: true, registered: None }
+    }
+
+    /// A new pipe for the provider to write to in place of this sink: our end, and the provider's.
+    /// It is in packet mode if the sink is, since only the writer's end can mark where writes end.
+    pub fn pipe_in_front(&self) -> io::Result<(Endpoint, OwnedFd)> {
+        let (read, write) = fd::pipe()?;
+        self.pass_on_packet_mode(write.as_fd())?;
+        Ok((Endpoint::own_pipe(read)?, write))
+    }
+
+    fn pass_on_packet_mode(&self, to: BorrowedFd) -> io::Result<()> {
+        let makes_packets = self.kind == Kind::Pipe && os::packets::makes_packets(self.fd.as_fd());
+        if makes_packets { os::packets::make_packets(to) } else { Ok(()) }
+    }
+
+    /// Whether other processes may hold it too.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
     }
 
     pub fn kind(&self) -> Kind {
@@ -109,7 +134,9 @@ impl Endpoint {
 
     fn fall_back(&mut self, want: Want) -> &mut Endpoint {
         // Reopening fails where another user made the pipe.
-        self.method = os::reopen(self.fd.as_fd(), want).map_or(Method::AskFirst, Method::Reopened);
+        let own = os::reopen(self.fd.as_fd(), want);
+        let own = own.and_then(|own| self.pass_on_packet_mode(own.as_fd()).map(|()| own));
+        self.method = own.map_or(Method::AskFirst, Method::Reopened);
         self
     }
 

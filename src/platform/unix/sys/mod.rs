@@ -17,6 +17,7 @@
 //! | `read_nowait`, `write_nowait` | use a blocking pipe without blocking |
 //! | `splice`, `pipe_size`, `set_pipe_size`, `claim_pipe_pages` | move bulk data without copying it |
 //! | `SocketSplicer`, `send_buffer`, `set_send_buffer` | the same towards a socket |
+//! | `keep_pages_small`, `make_page_huge`, `give_pages`, `await_input` | gather bulk data in fresh pages, and hand those to a pipe |
 //! | `start_sharing_memory` | start a child without copying page tables |
 //! | `Backstop` | have the kernel kill the provider if guard and supervisor die together |
 //!
@@ -33,6 +34,7 @@
 //! | `ProcessEvents` | a descriptor that is readable when a watched process may have forked or exited |
 //! | `pipe`, `socket_pair`, `reopen`, `with_descriptors_settled`, `OPEN_DESCRIPTORS` | making descriptors |
 //! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_pipe`, `can_wait_on_terminal`, `room_in_pipe` | using them without blocking |
+//! | `packets` | pipes in packet mode |
 //! | `listen`, `listening`, `connect`, `stop_listening`, `peer_user` | the control socket |
 //! | `own_executable`, `is_in_executable`, `is_main_thread`, `is_privileged`, `set_name`, `forbid_core_dump`, `is_controlling_terminal` | this process |
 //! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `sent_by_terminal` | signals and waiting |
@@ -54,6 +56,7 @@ mod xnu;
 pub(crate) mod endpoint;
 pub(crate) mod fd;
 pub(crate) mod launch;
+pub(crate) mod pages;
 pub(crate) mod process;
 pub(crate) mod shared;
 pub(crate) mod signal;

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use mio::{Events, Poll, Token};
 
+use crate::model::policy::StdioMode;
 use crate::platform::unix::relay::Relay;
 use crate::platform::unix::sys::endpoint::Endpoint;
 use crate::platform::unix::sys::fd::{self, Kind};
@@ -88,7 +89,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(source: Channel, sink: Channel, mut rng: Rng) -> Rig {
+    pub fn new(mode: StdioMode, source: Channel, sink: Channel, mut rng: Rng) -> Rig {
         let ((from, writer), (reader, to)) = (source.open(), sink.open());
         let [writer, reader] = [writer, reader].map(File::from);
         [&writer, &reader].into_iter().for_each(|end| fd::set_nonblocking(end.as_fd()).unwrap());
@@ -97,8 +98,7 @@ impl Rig {
         }
         let (poll, from, to) = (Poll::new().unwrap(), source.endpoint(from), sink.endpoint(to));
         Rig {
-            relay: Relay::new(from, to, crate::StdioMode::Splice, poll.registry(), [SOURCE, SINK])
-                .unwrap(),
+            relay: Relay::new(from, to, mode, poll.registry(), [SOURCE, SINK]).unwrap(),
             poll,
             rng,
             sent: 0,

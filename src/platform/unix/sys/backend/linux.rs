@@ -1,5 +1,7 @@
 //! The Linux backend: subreapers, pidfds and `splice`.
 
+#[path = "fresh_pages.rs"]
+mod fresh_pages;
 #[path = "socket_splice.rs"]
 mod socket_splice;
 
@@ -7,9 +9,12 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl};
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::{PollFd, PollFlags, ppoll};
 
+pub(crate) use fresh_pages::{give_pages, keep_pages_small, make_page_huge};
 pub(crate) use socket_splice::{SocketSplicer, send_buffer, set_send_buffer};
 
 use super::{check, fd, os, process, uninterrupted};
@@ -84,9 +89,12 @@ pub(crate) fn write_nowait(fd: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
 
 /// Between two pipes only: towards a blocking socket it would block despite the flag.
 pub(crate) fn splice(from: BorrowedFd, to: BorrowedFd, most: usize) -> io::Result<usize> {
-    uninterrupted(|| {
-        nix::fcntl::splice(from, None, to, None, most, SpliceFFlags::SPLICE_F_NONBLOCK)
-    })
+    os::packets::move_pieces(from, to, most)
+}
+
+/// Whether there is something to read within `limit`, which may be far below a millisecond.
+pub(crate) fn await_input(source: BorrowedFd, limit: Duration) -> io::Result<bool> {
+    Ok(ppoll(&mut [PollFd::new(source, PollFlags::POLLIN)], Some(limit.into()), None)? > 0)
 }
 
 pub(crate) fn pipe_size(pipe: BorrowedFd) -> io::Result<usize> {

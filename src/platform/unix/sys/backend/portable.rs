@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use super::unsupported;
 use crate::model::identity::Pid;
@@ -42,6 +43,20 @@ pub(crate) fn write_nowait(_: BorrowedFd, _: &[u8]) -> io::Result<usize> {
 }
 
 pub(crate) fn splice(_from: BorrowedFd, _to: BorrowedFd, _most: usize) -> io::Result<usize> {
+    unsupported()
+}
+
+pub(crate) fn keep_pages_small(_: &mut [u8]) {}
+
+pub(crate) fn make_page_huge(_: &mut [u8]) -> io::Result<()> {
+    unsupported()
+}
+
+pub(crate) fn give_pages(_: BorrowedFd, _: &[u8]) -> io::Result<usize> {
+    unsupported()
+}
+
+pub(crate) fn await_input(_: BorrowedFd, _limit: Duration) -> io::Result<bool> {
     unsupported()
 }
 

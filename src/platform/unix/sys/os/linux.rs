@@ -2,6 +2,8 @@
 
 #[path = "linux/listeners.rs"]
 mod listeners;
+#[path = "linux/packets.rs"]
+pub(crate) mod packets;
 #[path = "procfs.rs"]
 pub(crate) mod procfs;
 

@@ -9,6 +9,8 @@ mod descriptors;
 mod events;
 #[path = "macos/listeners.rs"]
 mod listeners;
+#[path = "macos/packets.rs"]
+pub(crate) mod packets;
 #[path = "macos/processes.rs"]
 mod processes;
 
