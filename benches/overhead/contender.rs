@@ -9,6 +9,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub const BARE: &str = "no supervisor";
+pub const CAT: &str = "| cat";
+pub const NODE: &str = "Node's child.stdout.pipe";
+/// The name of orphanless without options.
+pub const DEFAULT: &str = "orphanless";
+
+/// What an app does that passes a child's streams on by itself.
+const NODE_RELAY: &str = "
+const [program, ...words] = process.argv.slice(1);
+const child = require('node:child_process').spawn(program, words, { stdio: ['pipe', 'pipe', 'inherit'] });
+process.stdin.pipe(child.stdin).on('error', () => {});
+child.stdout.pipe(process.stdout);
+child.on('close', (code) => { process.exitCode = code ?? 1; process.stdin.destroy(); });";
 
 /// A command that runs the words after it.
 #[derive(Clone)]
@@ -43,6 +55,10 @@ impl Contender {
             .env("ORPHANLESS_STATE_DIR", &self.state);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
+    }
+
+    pub fn named(self, name: &str) -> Contender {
+        Contender { name: name.into(), ..self }
     }
 
     pub fn with_state(&self, name: &str, state: PathBuf) -> Contender {
@@ -81,7 +97,7 @@ impl Field {
             added: Vec::new(),
             folder,
         };
-        let peers: [(&str, &[&str]); 7] = [
+        let peers: [(&str, &[&str]); 8] = [
             (BARE, &[]),
             ("tini", &["tini", "-s", "--"]),
             ("dumb-init", &["dumb-init", "--"]),
@@ -89,8 +105,9 @@ impl Field {
                 "bubblewrap",
                 &["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--die-with-parent", "--"],
             ),
-            ("| cat", &["sh", "-c", "\"$@\" | cat", "sh"]),
+            (CAT, &["sh", "-c", "\"$@\" | cat", "sh"]),
             ("cat | | cat", &["sh", "-c", "cat | \"$@\" | cat", "sh"]),
+            (NODE, &["node", "-e", NODE_RELAY, "--"]),
             ("| pv", &["sh", "-c", "\"$@\" | pv -q", "sh"]),
         ];
         for (name, words) in peers {
@@ -141,16 +158,27 @@ impl Field {
         self.contender(format!("orphanless {options}").trim_end(), &words)
     }
 
+    /// Whether the build that is measured has this option.
+    pub fn offers(&self, option: &str) -> io::Result<bool> {
+        let help = Command::new(&self.binary).args(["run", "--help"]).output()?.stdout;
+        Ok(String::from_utf8_lossy(&help).contains(option))
+    }
+
     /// The named peers that are there, then orphanless with each of these options, then the user's own.
     pub fn lineup(&self, peers: &[&str], options: &[&str]) -> Vec<Contender> {
         let peers = peers
             .iter()
             .filter_map(|name| self.peers.iter().find(|peer| peer.name == *name))
             .cloned();
-        peers
-            .chain(options.iter().map(|options| self.orphanless(options)))
-            .chain(self.added.iter().cloned())
-            .collect()
+        // An older build lacks some options. Without any it has to work.
+        let ours = options.iter().map(|options| self.orphanless(options)).filter(|ours| {
+            let takes_part = ours.name == DEFAULT || works(ours);
+            if !takes_part {
+                eprintln!("{ours} is skipped: it does not work with this build");
+            }
+            takes_part
+        });
+        peers.chain(ours).chain(self.added.iter().cloned()).collect()
     }
 }
 

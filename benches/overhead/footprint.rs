@@ -12,12 +12,18 @@ use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
-use crate::contender::Field;
+use crate::contender::{Contender, Field, NODE};
 use crate::figure::{Figure, in_turns};
 use crate::procs::{self, Running, await_word};
 use crate::roles::{self, PIECE, receive};
 
 pub const MEMORY: &str = "private memory of the wrapper";
+pub const WAKE_UPS: &str = "wake-ups while idle";
+pub const BEFORE_BURST: &str = "private memory before any output";
+pub const AFTER_GIB: &str = "private memory after 1 GiB";
+const STALLED: &str = "private memory behind a stalled reader";
+pub const AFTER_TEN_GIB: &str = "private memory after 10 GiB";
+pub const AFTER_BURST: &str = "private memory once the output has ceased";
 
 /// Long enough for a wrapper to have done all that follows a start or a burst.
 const SETTLE: Duration = Duration::from_millis(700);
@@ -33,7 +39,8 @@ pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 pub fn while_idle(field: &Field) -> io::Result<Vec<Figure>> {
-    let lineup = field.lineup(&["tini", "dumb-init", "bubblewrap"], &["", "--lifetime session"]);
+    let lineup =
+        field.lineup(&["tini", "dumb-init", "bubblewrap", NODE], &["", crate::relay::SESSION]);
     let (mut memory, mut wake_ups) =
         (vec![Vec::new(); lineup.len()], vec![Vec::new(); lineup.len()]);
     let provider = roles::words("flood", &[0, 1])?;
@@ -62,33 +69,47 @@ pub fn while_idle(field: &Field) -> io::Result<Vec<Figure>> {
     all.iter_mut().flatten().for_each(|running| running.0.stdin = None);
     Ok(vec![
         Figure::new(MEMORY, "KiB", lineup.iter().zip(memory)).against_first(),
-        Figure::new("wake-ups while idle", "in 3 s", lineup.iter().zip(wake_ups)),
+        Figure::new(WAKE_UPS, "in 3 s", lineup.iter().zip(wake_ups)),
     ])
 }
 
 pub fn under_load(field: &Field) -> io::Result<Vec<Figure>> {
+    const MOMENTS: [&str; 5] = [BEFORE_BURST, AFTER_GIB, STALLED, AFTER_TEN_GIB, AFTER_BURST];
+    let lineup = field.lineup(&[NODE], &["", crate::relay::SPLICE]);
+    let samples = lineup.iter().map(memory_through_a_burst).collect::<io::Result<Vec<_>>>()?;
+    let figure = |(moment, name): (usize, &str)| {
+        Figure::new(name, "KiB", lineup.iter().zip(samples.iter().map(|all| vec![all[moment]])))
+    };
+    Ok(MOMENTS.into_iter().enumerate().map(figure).collect())
+}
+
+fn memory_through_a_burst(contender: &Contender) -> io::Result<[f64; 5]> {
     /// Whole periods of the pattern and whole reads, so that the stream can be taken in parts.
-    const GIB: usize = 251 * PIECE * 66;
-    let provider = roles::words("flood", &[usize::MAX, PIECE])?;
-    let mut running = Running::piped(field.orphanless("").command(&provider))?;
+    const PART: usize = 251 * PIECE;
+    const GIB: usize = 66 * PART;
+    let provider = roles::words("flood", &[10 * GIB + PART, PIECE])?;
+    let mut running = Running::piped(contender.command(&provider))?;
     let (mut input, mut output) = running.pipes()?;
     await_word(&mut output)?;
     let wrapper = running.wrapper(&provider[0]);
-    let mut relay = |gib: usize| {
-        receive(&mut io::Read::take(&mut output, (gib * GIB) as u64), gib * GIB, false)
-            .map(|()| procs::private_memory(&wrapper))
+    let mut memory_after = |bytes: usize, pause: Duration| {
+        receive(&mut io::Read::take(&mut output, bytes as u64), bytes, false)?;
+        sleep(pause);
+        Ok::<_, io::Error>(procs::private_memory(&wrapper))
     };
-    let idle = procs::private_memory(&wrapper);
+    // Long enough for the relay to run into the full pipe, and too short for it to give anything back.
+    let moment = Duration::from_millis(20);
+    let before = memory_after(0, SETTLE)?;
     input.write_all(b".")?;
-    let (first, last) = (relay(1)?, relay(9)?);
-    sleep(2 * SETTLE);
-    let rows = [
-        ("idle", idle),
-        ("after 1 GiB", first),
-        ("after 10 GiB", last),
-        ("behind a stalled reader", procs::private_memory(&wrapper)),
+    let samples = [
+        before,
+        memory_after(GIB, moment)?,
+        memory_after(0, 2 * SETTLE)?,
+        memory_after(9 * GIB, moment)?,
+        memory_after(PART, 2 * SETTLE)?,
     ];
-    Ok(vec![Figure::of("private memory under load", "KiB", rows)])
+    drop(input);
+    running.succeed().map(|()| samples)
 }
 
 /// In another process, since root has no budget.

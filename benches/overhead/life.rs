@@ -12,6 +12,8 @@ use crate::figure::{Figure, race};
 use crate::procs::{self, Running, millis};
 
 pub const START: &str = "start to exit of /bin/true";
+pub const LIBRARY: &str = "`output` of /bin/true from a small host";
+pub const WAYS: [&str; 2] = ["std::process::Command", "orphanless::Command"];
 pub const DEATH: &str = "owner's SIGKILL to the provider's end";
 
 /// With both outputs piped, as an owner that wants them has it.
@@ -22,7 +24,8 @@ pub fn run_true(contender: &Contender) -> io::Result<f64> {
 }
 
 pub fn start_to_exit(field: &Field) -> io::Result<Vec<Figure>> {
-    let lineup = field.lineup(&["tini", BARE, "dumb-init", "bubblewrap"], &[""]);
+    let lineup =
+        field.lineup(&["tini", BARE, "dumb-init", "bubblewrap"], &["", crate::relay::SESSION]);
     Ok(vec![race(START, "ms", 301, &lineup, run_true)?])
 }
 
@@ -56,7 +59,6 @@ pub fn owners_death(field: &Field) -> io::Result<Vec<Figure>> {
 }
 
 pub fn library_spawn(field: &Field) -> io::Result<Vec<Figure>> {
-    const WAYS: [&str; 2] = ["std::process::Command", "orphanless::Command"];
     let command = |program: &str| {
         let mut command = orphanless::Command::new(program);
         command.state_dir(field.path("state")).stdin(orphanless::Stdio::null());
@@ -81,10 +83,7 @@ pub fn library_spawn(field: &Field) -> io::Result<Vec<Figure>> {
             .supervisor_pid;
         Ok::<_, io::Error>(procs::private_memory(&procs::wrapper_from(guard, "sleep")))
     };
-    let small = (
-        race("`output` of /bin/true from a small host", "ms", 201, &WAYS, run)?,
-        supervisors_memory()?,
-    );
+    let small = (race(LIBRARY, "ms", 201, &WAYS, run)?, supervisors_memory()?);
     let ballast = black_box(vec![1u8; 1 << 30]);
     let large = (
         race("`output` of /bin/true from a 1 GiB host", "ms", 201, &WAYS, run)?,

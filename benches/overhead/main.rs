@@ -2,6 +2,7 @@
 
 mod chart;
 mod contender;
+mod crowd;
 mod figure;
 mod footprint;
 mod life;
@@ -9,6 +10,7 @@ mod procs;
 mod relay;
 mod roles;
 mod scale;
+mod targets;
 
 use std::io;
 use std::path::PathBuf;
@@ -25,11 +27,11 @@ usage: cargo bench --bench overhead -- [OPTION]... [GROUP]...
   --binary PATH     measure this build of orphanless
   --chart FILE      measure nothing, and print the chart of an earlier --json as SVG
 
-groups: pipe socket lines stdin round-trip start kill library idle flat budget trees many";
+groups: pipe socket lines stdin round-trip start kill library idle flat budget crowd trees many";
 
 type Group = fn(&Field) -> io::Result<Vec<Figure>>;
 
-const GROUPS: [(&str, Group); 13] = [
+const GROUPS: [(&str, Group); 14] = [
     ("pipe", relay::through_pipes),
     ("socket", relay::to_a_socket),
     ("lines", relay::short_lines),
@@ -41,6 +43,7 @@ const GROUPS: [(&str, Group); 13] = [
     ("idle", footprint::while_idle),
     ("flat", footprint::under_load),
     ("budget", footprint::pipe_budget),
+    ("crowd", crowd::starts),
     ("trees", scale::trees),
     ("many", scale::many_runs),
 ];
@@ -97,8 +100,12 @@ fn measure(words: Vec<String>) -> io::Result<()> {
         figures.iter().filter(|_| !is_json).for_each(|figure| println!("\n{figure}"));
         results.figures.extend(figures);
     }
+    let verdicts = targets::judge(&results.figures);
     if is_json {
         println!("{}", serde_json::to_string_pretty(&results)?);
+        eprintln!("{verdicts}");
+    } else {
+        println!("\n{verdicts}");
     }
     Ok(())
 }

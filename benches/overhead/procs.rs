@@ -98,12 +98,23 @@ pub fn private_memory(pids: &[u32]) -> f64 {
     sum(pids, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"])
 }
 
+/// For the counts of which a process's own files have only its first thread's.
+fn sum_of_threads(pids: &[u32], file: &str, labels: &[&str]) -> f64 {
+    let of = |&pid: &u32| {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let file =
+            |thread: fs::DirEntry| format!("task/{}/{file}", thread.file_name().to_string_lossy());
+        threads.map(|thread| sum(&[pid], &file(thread), labels)).sum::<f64>()
+    };
+    pids.iter().map(of).fold(0.0, |total, one| total + one)
+}
+
 pub fn wake_ups(pids: &[u32]) -> f64 {
-    sum(pids, "status", &["voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:"])
+    sum_of_threads(pids, "status", &["voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:"])
 }
 
 pub fn cpu_millis(pids: &[u32]) -> f64 {
-    sum(pids, "schedstat", &[""]) / 1e6
+    sum_of_threads(pids, "schedstat", &[""]) / 1e6
 }
 
 pub fn machine() -> io::Result<String> {

@@ -5,17 +5,19 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-use crate::contender::{BARE, Contender, Field};
+use crate::contender::{BARE, CAT, Contender, Field, NODE};
 use crate::figure::{Figure, in_turns, race};
 use crate::procs::{self, Running, await_word, timed};
 use crate::roles::{self, PIECE, receive};
 
 pub const PIPES: &str = "bulk output through pipes";
+pub const PIPES_CPU: &str = "bulk output through pipes: the wrapper's CPU time";
 pub const SOCKET: &str = "bulk output to a socket";
 pub const ROUND_TRIP: &str = "200-byte round trip";
 
 const MIB: usize = 1 << 20;
-const SESSION: &str = "--lifetime session";
+pub const SESSION: &str = "--lifetime session";
+pub const SPLICE: &str = "--stdio splice";
 
 #[derive(Clone, Copy)]
 struct Flow {
@@ -91,18 +93,22 @@ fn flows(name: &str, lineup: &[Contender], how: Flow) -> io::Result<[Figure; 3]>
 const BULK: Flow = Flow { total: 256 * MIB, piece: PIECE, to_socket: false, thorough: false };
 
 pub fn through_pipes(field: &Field) -> io::Result<Vec<Figure>> {
-    flows(PIPES, &field.lineup(&[BARE, "tini", "| cat", "| pv"], &[""]), BULK).map(Vec::from)
+    flows(PIPES, &field.lineup(&[BARE, CAT, "| pv", NODE], &["", SPLICE]), BULK).map(Vec::from)
 }
 
 pub fn to_a_socket(field: &Field) -> io::Result<Vec<Figure>> {
-    flows(SOCKET, &field.lineup(&[BARE, "| cat", "| pv"], &[""]), Flow { to_socket: true, ..BULK })
-        .map(Vec::from)
+    flows(
+        SOCKET,
+        &field.lineup(&[BARE, CAT, "| pv", NODE], &["", SPLICE]),
+        Flow { to_socket: true, ..BULK },
+    )
+    .map(Vec::from)
 }
 
 pub fn short_lines(field: &Field) -> io::Result<Vec<Figure>> {
     let lines = Flow { total: 80 * 100_000, piece: 80, ..BULK };
     let [speed, ..] =
-        flows("80-byte lines, one write each", &field.lineup(&[BARE, "| cat"], &[""]), lines)?;
+        flows("80-byte lines, one write each", &field.lineup(&[BARE, CAT], &[""]), lines)?;
     Ok(vec![speed])
 }
 
@@ -117,7 +123,8 @@ pub fn bulk_input(field: &Field) -> io::Result<Vec<Figure>> {
         drop(input);
         running.succeed().map(|()| (total / MIB) as f64 / time.as_secs_f64())
     };
-    let lineup = field.lineup(&[BARE, "cat | | cat"], &[SESSION]);
+    let lineup =
+        field.lineup(&[BARE, "cat | | cat"], &[SESSION, "--lifetime session --stdio splice"]);
     in_turns(1, &lineup, |contender| feed(contender, 32 * MIB, true))?;
     Ok(vec![race("bulk input through pipes", "MiB/s", 9, &lineup, |contender| {
         feed(contender, BULK.total, false)
@@ -125,9 +132,10 @@ pub fn bulk_input(field: &Field) -> io::Result<Vec<Figure>> {
 }
 
 pub fn round_trip(field: &Field) -> io::Result<Vec<Figure>> {
-    const TRIPS: usize = 500;
+    /// Enough for Node to have compiled its path well before the middle.
+    const TRIPS: usize = 2000;
     let lineup =
-        field.lineup(&[BARE, "cat | | cat"], &[SESSION, "--lifetime session --stdio direct"]);
+        field.lineup(&[BARE, "cat | | cat", NODE], &[SESSION, "--lifetime session --stdio direct"]);
     let converse = |contender: &Contender| {
         let mut running = Running::piped(contender.command(&roles::words("echo", &[200])?))?;
         let (mut input, mut output) = running.pipes()?;
@@ -146,5 +154,5 @@ pub fn round_trip(field: &Field) -> io::Result<Vec<Figure>> {
         times.sort();
         running.succeed().map(|()| times[TRIPS / 2].as_secs_f64() * 1e6)
     };
-    Ok(vec![race(ROUND_TRIP, "µs", 61, &lineup, converse)?])
+    Ok(vec![race(ROUND_TRIP, "µs", 31, &lineup, converse)?])
 }

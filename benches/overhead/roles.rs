@@ -42,6 +42,11 @@ pub fn play(words: &[String]) -> io::Result<()> {
             }
             Ok(())
         }
+        Some("listen") => {
+            let _listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+            output.write_all(b"listening\n")?;
+            input.read(&mut [0]).map(drop)
+        }
         Some("budget") => crate::footprint::spend_pipe_budget(&words[1..]),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     }
