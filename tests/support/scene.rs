@@ -116,6 +116,15 @@ impl Scene {
         Started(self.command(words).stdin(Stdio::null()).spawn().expect("a start")).finish()
     }
 
+    /// The JSON of a subcommand of `binary` that succeeds.
+    #[track_caller]
+    pub fn answer(&self, binary: &str, words: &str) -> Value {
+        let words = [binary].into_iter().chain(words.split_whitespace()).chain(["--json"]);
+        let output = self.run(&words.collect::<Vec<_>>());
+        assert!(output.status.success(), "{output:?}");
+        serde_json::from_slice(&output.stdout).expect("one JSON value")
+    }
+
     pub fn write_program(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path("source"), contents).unwrap();
         // Had we opened it ourselves, a fork on another thread could keep it busy.
