@@ -83,6 +83,8 @@ fn a_name_is_that_of_the_process_its_executable_or_its_first_argument() {
         ("script", "./script", true),
         ("script", "sh script", true),
         (long, &format!("./{long}"), true),
+        (&long[..15], &format!("./{long}"), false),
+        ("fifteen-letters", "./fifteen-letters", true),
         ("build", "./builder journal name:daemon up hang", false),
         ("journal", "./builder journal name:daemon up hang", false),
         ("later", "sh script later", false),
@@ -94,6 +96,7 @@ fn a_name_is_that_of_the_process_its_executable_or_its_first_argument() {
         let daemon = scene.shell_words("name:daemon up hang");
         scene.write_program("script", format!("#!/bin/sh\n{daemon}; :"));
         scene.write_program(long, format!("#!/bin/sh -e\n{daemon}; :"));
+        scene.write_program("fifteen-letters", format!("#!/bin/sh -e\n{daemon}; :"));
         scene.write_program("aliased", format!("exec -a /opt/alias {daemon}"));
         let steps = format!("own:null {{ {command} }} up eof");
         let mut run = scene.live(&format!("--spare {name}"), &steps);

@@ -1,7 +1,7 @@
 //! Which processes of a tree are left running.
 
 use std::collections::HashSet;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 
 use crate::model::identity::{Identity, Pid};
 use crate::platform::unix::sys::os;
@@ -63,20 +63,18 @@ pub(crate) fn has_marked_name(process: &Process, marks: &[u64]) -> bool {
         return false;
     }
     let is_marked = |path: &[u8]| marks.contains(&name_mark(base_name(path)));
-    let by_arguments = || {
-        let arguments = os::arguments(process.pid).unwrap_or_default();
-        // A script's process name is its file name cut short; its interpreter has all of it.
-        let is_whole_name = |argument: &[u8]| {
-            process.name.len() >= NAME_KEPT && base_name(argument).starts_with(&process.name)
-        };
-        let last_name = usize::from(arguments.first().is_some_and(|first| is_interpreter(first)));
-        arguments.iter().enumerate().take(3).any(|(index, argument)| {
-            (index <= last_name || is_whole_name(argument)) && is_marked(argument)
-        })
+    let executable = os::executable(process.pid).unwrap_or_default().into_os_string().into_vec();
+    let arguments = os::arguments(process.pid).unwrap_or_default();
+    let last_name = usize::from(arguments.first().is_some_and(|first| is_interpreter(first)));
+    // A process's name is its file's, cut short. A script's interpreter has all of it.
+    let is_whole_name = |path: &&Vec<u8>| {
+        process.name.len() >= NAME_KEPT && base_name(path).starts_with(&process.name)
     };
-    is_marked(&process.name)
-        || os::executable(process.pid).is_ok_and(|path| is_marked(path.as_os_str().as_bytes()))
-        || by_arguments()
+    let mut whole_names = arguments.iter().take(3).chain([&executable]).filter(is_whole_name);
+    let name = whole_names.next().unwrap_or(&process.name);
+    let mut names =
+        arguments.iter().take(last_name + 1).chain([name, &executable]).chain(whole_names);
+    names.any(|name| is_marked(name))
 }
 
 /// With or without a version, as in `python3.13`.
