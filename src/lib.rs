@@ -57,7 +57,7 @@ pub use client::Output;
 pub use client::child::Child;
 pub use client::closer::Closer;
 pub use client::command::Command;
-pub use client::init::{__before_main, init};
+pub use client::init::{__before_main, __starts_no_thread, init};
 pub use client::registry::Registry;
 pub use client::registry::publish::{Published, publish_port};
 pub use client::registry::reclaim::Orphan;

@@ -39,6 +39,7 @@ const UNFULFILLED: u8 = 1;
 orphanless::init_before_main!();
 
 fn main() -> ExitCode {
+    orphanless::__starts_no_thread();
     let words: Vec<OsString> = std::env::args_os().collect();
     let outcome = match (native::play_part(&words), &words[..]) {
         (Some(played), _) => played.map(|()| ExitCode::SUCCESS),

@@ -291,8 +291,8 @@ impl Command {
     /// parent is the owner, and it exits as the child does. Nothing of this program runs again,
     /// not even a destructor. It needs no [`init`](crate::init).
     ///
-    /// It returns only if an option is bad, a stream is piped, or this process has other threads.
-    /// Any later failure is a line on stderr and the exit status 125, 126 or 127.
+    /// It returns only if an option is bad, a stream is piped, or this process has other threads or
+    /// cannot tell. Any later failure is a line on stderr and the exit status 125, 126 or 127.
     pub fn exec(&mut self) -> Error {
         let (mut plan, handles) = (self.plan.clone(), self.handles(INHERITED));
         let mut named = handles.streams.into_iter().zip(["stdin", "stdout", "stderr"]);

@@ -14,7 +14,8 @@ static INITIALIZED: AtomicBool = AtomicBool::new(false);
 ///
 /// [`Command::spawn`](crate::Command::spawn) starts the executable again, and in that copy this
 /// call becomes the supervisor and never returns. So whatever `main` does before it is done once
-/// more for each child. In the program itself it only sets a flag.
+/// more for each child. In the program itself it only sets a flag. Where `main` has started
+/// threads by then, as `#[tokio::main]` has, the copy starts over without them.
 ///
 /// A call from any thread but the main one does nothing. Where there is no `main` of your own, as
 /// in a test, use [`init_before_main!`](crate::init_before_main).
@@ -40,8 +41,17 @@ pub fn init() {
 pub fn __before_main() {
     if Host::is_in_executable() {
         Host::before_main();
+        Host::vouch_for_no_thread(true);
         init();
+        Host::vouch_for_no_thread(false);
     }
+}
+
+/// For the `orphanless` binary, which starts no thread before `Command::exec`. Any that is there
+/// belongs to a preloaded library or an emulator, and is no reason to refuse.
+#[doc(hidden)]
+pub fn __starts_no_thread() {
+    Host::vouch_for_no_thread(true);
 }
 
 /// The path that starts this executable as a supervisor.

@@ -40,6 +40,7 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn new(plan: &Plan, is_hosted: bool) -> Result<Setup, StartError> {
+        os::pin_executable();
         let shared = SharedState::new().map_err(StartError::while_trying("map memory"))?;
         let was_ignored = |&number: &i32| match number {
             SIGPIPE => startup::inherited().ignores_sigpipe,

@@ -128,6 +128,19 @@ fn the_program_is_searched_on_the_providers_path_and_from_its_folder() {
 }
 
 #[test]
+fn a_bad_folder_on_the_path_ends_the_search_only_where_it_does_for_env() {
+    let scene = Scene::new();
+    std::os::unix::fs::symlink("loop", scene.path("loop")).unwrap();
+    std::fs::write(scene.path("file"), "").unwrap();
+    for folder in ["loop", "file", &"long".repeat(100)] {
+        let path = format!("PATH={folder}:/usr/bin:/bin");
+        let bare = scene.run(&["env", &path, "true"]).status;
+        let supervised = scene.run(&scene.supervised(&format!("--env {path}"), &["true"])).status;
+        assert_eq!(supervised.success(), bare.success(), "{folder:.9}");
+    }
+}
+
+#[test]
 fn a_script_without_an_interpreter_line_goes_to_the_shell() {
     let setup = r#"echo 'echo "$0" "$@"' >script; chmod +x script"#;
     assert_eq!(same_as_env(setup, &["./script", "a  b", "c"]), "./script a  b c\n");

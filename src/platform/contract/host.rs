@@ -52,6 +52,10 @@ pub(crate) trait Host {
     /// Notes what the Rust runtime is about to change, and a provider is to inherit unchanged.
     fn before_main();
 
+    /// Says whether it is certain that the program has started no thread. It matters only where a
+    /// guard forks, and must tell the program's threads from those of a library or an emulator.
+    fn vouch_for_no_thread(_is_certain: bool) {}
+
     /// The path that starts this executable again. It is refused for a program that has rights
     /// which its caller lacks.
     fn own_executable() -> io::Result<PathBuf>;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::connection::Connection;
 use super::sys::fd::{self, Kind, STDERR, STDIN};
-use super::sys::{launch, os, process, startup, table};
+use super::sys::{launch, os, process, startup, table, threads};
 use crate::model::error::Error;
 use crate::model::identity::{Identity, Pid};
 use crate::model::plan::Plan;
@@ -27,6 +27,10 @@ impl contract::Host for Host {
 
     fn before_main() {
         startup::note_inherited();
+    }
+
+    fn vouch_for_no_thread(is_certain: bool) {
+        threads::vouch_for_none(is_certain);
     }
 
     fn own_executable() -> io::Result<PathBuf> {
@@ -66,6 +70,7 @@ impl contract::Host for Host {
 
     fn answer(summons: &OsStr) -> io::Result<(OwnedFd, Pid)> {
         refuse_if_privileged()?;
+        threads::shed()?;
         let parse = || -> Option<(RawFd, Pid)> {
             let (number, pid) = summons.to_str()?.split_once(':')?;
             Some((number.parse().ok().filter(|&number| number > STDERR)?, pid.parse().ok()?))
@@ -79,11 +84,7 @@ impl contract::Host for Host {
     }
 
     fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error> {
-        if os::inspect(process::own_pid()).ok().flatten().is_some_and(|this| this.threads > 1) {
-            let threads =
-                io::Error::new(io::ErrorKind::Unsupported, "this process has other threads");
-            return Err(Error::while_trying("become a supervisor")(threads));
-        }
+        threads::check_alone().map_err(Error::while_trying("become a supervisor"))?;
         if !handles.passed.is_empty() {
             let problem = "`exec` would replace a descriptor that this process may be using".into();
             return Err(Error::InvalidOption { option: "pass_fd", problem });

@@ -7,6 +7,8 @@
 //! | step | what it does |
 //! |---|---|
 //! | `init`, `init-on-thread` | calls `init` |
+//! | `thread` | starts a thread that sleeps; with `THREAD_FIRST` set, one is started before `init` too |
+//! | `exec` | becomes the program's supervisor |
 //! | `say:WHAT` | journals WHAT |
 //! | `line` | reads a line of stdin, or its end |
 //! | `echo` | reads a line of stdin, and journals it |
@@ -51,6 +53,9 @@ struct Host {
 
 fn main() {
     let args: Vec<String> = std::env::args().skip(1).collect();
+    if std::env::var_os("THREAD_FIRST").is_some() {
+        start_thread();
+    }
     // As a supervisor it gets none of the steps, only an option.
     if args[0] == "init" || args[0].starts_with("--") {
         orphanless::init();
@@ -70,6 +75,10 @@ fn main() {
     }
 }
 
+fn start_thread() {
+    std::thread::spawn(|| std::thread::sleep(LIFE));
+}
+
 fn session(words: &[String]) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).lifetime(Lifetime::Session).stdin_grace(BRIEF).term_grace(BRIEF);
@@ -83,6 +92,11 @@ impl Host {
         match verb {
             "init" => {}
             "init-on-thread" => std::thread::spawn(orphanless::init).join().expect("no panic"),
+            "thread" => start_thread(),
+            "exec" => {
+                let command = self.command.as_mut().expect("a program");
+                return Err(command.stdin(Stdio::null()).stdout(Stdio::null()).exec().into());
+            }
             "say" => journal::write(value),
             "line" => drop(io::stdin().read_line(&mut String::new())?),
             "echo" => journal::write(&io::stdin().lines().next().expect("a line")?),

@@ -132,7 +132,7 @@ impl Launch<'_> {
             match exec(path, args, env) {
                 // As `execvp` has it: a file that is forbidden does not hide a later one.
                 libc::EACCES => reason = libc::EACCES,
-                libc::ENOENT | libc::ENOTDIR | libc::ESTALE if self.paths.len() > 1 => {}
+                errno if os::NOT_IN_FOLDER.contains(&errno) && self.paths.len() > 1 => {}
                 errno => return (Failed::Exec, errno),
             }
         }
@@ -220,6 +220,7 @@ pub(crate) fn start_guard(
     env: &[CString],
     moves: &[(impl AsFd, RawFd)],
 ) -> io::Result<Pid> {
+    let args = &os::restart_arguments(path, args)?;
     let mut actions = PosixSpawnFileActions::init()?;
     for (from, to) in moves {
         actions.add_dup2(from.as_fd().as_raw_fd(), *to)?;

@@ -36,8 +36,8 @@
 //! | `SEND_FLAGS`, `POLL_PEER_DONE`, `watch_hang_up`, `can_wait_on_pipe`, `can_wait_on_terminal`, `room_in_pipe` | using them without blocking |
 //! | `packets` | pipes in packet mode |
 //! | `listen`, `listening`, `connect`, `stop_listening`, `peer_user` | the control socket |
-//! | `own_executable`, `is_in_executable`, `is_main_thread`, `is_privileged`, `set_name`, `forbid_core_dump`, `is_controlling_terminal` | this process |
-//! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `sent_by_terminal` | signals and waiting |
+//! | `own_executable`, `restart_arguments`, `is_in_executable`, `pin_executable`, `is_main_thread`, `has_other_threads`, `is_privileged`, `set_name`, `disown_crash`, `is_controlling_terminal` | this process |
+//! | `LAST_SIGNAL`, `WAIT_FOR_ALL`, `NOT_IN_FOLDER`, `sent_by_terminal` | signals, starting and waiting |
 
 #![allow(unsafe_code)]
 
@@ -62,6 +62,7 @@ pub(crate) mod shared;
 pub(crate) mod signal;
 pub(crate) mod startup;
 pub(crate) mod table;
+pub(crate) mod threads;
 pub(crate) mod watch;
 
 use std::io;

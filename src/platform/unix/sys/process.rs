@@ -47,8 +47,8 @@ pub(crate) fn leave_working_folder() {
 ///
 /// The child may allocate and take locks, so no other thread may be at work in this process.
 pub(crate) fn fork<T>(carried: T, child: impl FnOnce(T) -> ExitStatus) -> (io::Result<Pid>, T) {
-    // SAFETY: `exec` refuses a process with threads, and `init` runs before the host has given
-    // work to any. The C library keeps its allocator usable across a fork.
+    // SAFETY: `threads` sees to it that the program has no other thread when it becomes a guard.
+    // The C library keeps its allocator usable across a fork.
     match unsafe { unistd::fork() } {
         Ok(unistd::ForkResult::Parent { child }) => (Ok(child.as_raw()), carried),
         Ok(unistd::ForkResult::Child) => run_to_the_end(|| child(carried)),
@@ -68,7 +68,7 @@ pub(crate) fn run_to_the_end(body: impl FnOnce() -> ExitStatus) -> ! {
 pub(crate) fn exit_as(status: ExitStatus) -> ! {
     if let Some(number) = status.signal() {
         // The provider may have left a core file, and ours must not replace it.
-        os::forbid_core_dump();
+        os::disown_crash(number);
         signal::die_by(number);
     }
     // The first process of a container cannot be killed by a signal of its own.

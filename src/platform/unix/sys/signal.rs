@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering};
 
 use libc::c_int;
 
@@ -110,13 +110,38 @@ pub(crate) struct Caught {
 static CAUGHT: AtomicI32 = AtomicI32::new(0);
 static SENDER: AtomicI32 = AtomicI32::new(0);
 
+/// The thread that waits. A preloaded library's thread blocks nothing, and so gets the signals
+/// that come while that one is busy.
+static WAITER: AtomicUsize = AtomicUsize::new(0);
+/// For each signal that another thread has passed on: what it would have noted, and the sender.
+static PASSED_ON: [AtomicU64; 65] = [const { AtomicU64::new(0) }; 65];
+
 extern "C" fn note(number: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: with SA_SIGINFO the kernel passes a valid `siginfo_t`, or null.
     let info = unsafe { info.as_ref() };
-    let by_terminal = info.is_some_and(os::sent_by_terminal);
+    let caught = if info.is_some_and(os::sent_by_terminal) { -number } else { number };
     // SAFETY: any bits are a valid number, also for a signal that has no sender.
-    SENDER.store(info.map_or(0, |info| unsafe { info.si_pid() }), Ordering::Relaxed);
-    CAUGHT.store(if by_terminal { -number } else { number }, Ordering::Relaxed);
+    let sender = info.map_or(0, |info| unsafe { info.si_pid() });
+    let both = u64::from(caught as u32) << 32 | u64::from(sender as u32);
+    let (Some(slot), waiter) = (PASSED_ON.get(number as usize), WAITER.load(Ordering::SeqCst))
+    else {
+        return;
+    };
+    if this_thread() != waiter {
+        slot.store(both, Ordering::SeqCst);
+        // SAFETY: the waiter lives as long as the process, and a handler may make this call.
+        unsafe { libc::pthread_kill(waiter as libc::pthread_t, number) };
+        return;
+    }
+    let both = Some(slot.swap(0, Ordering::SeqCst)).filter(|&first| first != 0).unwrap_or(both);
+    SENDER.store(both as i32, Ordering::Relaxed);
+    CAUGHT.store((both >> 32) as i32, Ordering::Relaxed);
+}
+
+#[allow(clippy::unnecessary_cast, reason = "it is a pointer with musl")]
+fn this_thread() -> usize {
+    // SAFETY: the call takes no pointer, and a handler may make it.
+    unsafe { libc::pthread_self() as usize }
 }
 
 /// Takes signals one at a time and with their origin, in a process that keeps them all blocked.
@@ -127,7 +152,8 @@ pub(crate) struct Catcher {
 
 impl Catcher {
     pub fn new(caught: SignalSet) -> Catcher {
-        // SAFETY: all zeroes is a valid `sigaction`, and the handler only stores to atomics.
+        WAITER.store(this_thread(), Ordering::SeqCst);
+        // SAFETY: all zeroes is a valid `sigaction`, and the handler is safe at any moment.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = note as *const () as usize;

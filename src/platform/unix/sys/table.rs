@@ -25,6 +25,18 @@ pub(crate) struct Process {
     pub resident_bytes: u64,
     pub ignored: SignalMask,
     pub handled: SignalMask,
+    pub origin: Origin,
+}
+
+/// What macOS tells of where a process comes from. `None` elsewhere, and where it refuses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    /// Its place in the order of birth, which no other process has until the next boot.
+    pub serial: Option<u64>,
+    /// That of the process that forked it, or of the parent that it had at its last exec.
+    pub parent_serial: Option<u64>,
+    /// It is inherited, and only launchd gives a process another.
+    pub coalition: Option<u64>,
 }
 
 /// A set of the signals 1 to 31, each in the bit below its number. The table has no others.
@@ -40,6 +52,14 @@ impl SignalMask {
 impl Process {
     pub fn identity(&self) -> Identity {
         Identity { pid: self.pid, start: self.start }
+    }
+
+    /// Start times may be times of day, and so mislead where the clock has been set.
+    pub fn is_older_than(&self, other: &Process) -> bool {
+        match (self.origin.serial, other.origin.serial) {
+            (Some(own), Some(others)) => own < others,
+            _ => self.start < other.start,
+        }
     }
 
     /// False for a real-time signal, of which the table says nothing.

@@ -1,10 +1,11 @@
 //! Who descends from whom in a snapshot of the process table, and whose run a process says it is in.
 
 use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
-use crate::model::identity::Pid;
-use crate::platform::unix::sys::os;
-use crate::platform::unix::sys::table::Process;
+use crate::model::identity::{Identity, Pid};
+use crate::platform::unix::sys::table::{self, Process};
+use crate::platform::unix::sys::{os, process};
 use crate::protocol::run_id::ID_VARIABLE;
 
 /// Visits every process, parents first. What `visit` returns is handed to it for each child.
@@ -12,14 +13,14 @@ pub(crate) fn descend<T: Clone>(
     table: &[Process],
     mut visit: impl FnMut(&Process, Option<&T>) -> Option<T>,
 ) {
-    let starts: HashMap<Pid, u64> =
-        table.iter().map(|process| (process.pid, process.start)).collect();
+    let by_pid: HashMap<Pid, &Process> = table.iter().map(|one| (one.pid, one)).collect();
     let mut children = HashMap::<Pid, Vec<&Process>>::new();
     let mut next = Vec::new();
     for process in table.iter().rev() {
         // A parent that is younger than its child has only reused the real parent's pid.
-        let is_older = |&start: &u64| start <= process.start && process.parent != process.pid;
-        match starts.get(&process.parent).is_some_and(is_older) {
+        let is_older =
+            |parent: &&Process| !process.is_older_than(parent) && parent.pid != process.pid;
+        match by_pid.get(&process.parent).is_some_and(is_older) {
             true => children.entry(process.parent).or_default().push(process),
             false => next.push((process, None)),
         }
@@ -65,6 +66,26 @@ pub(crate) fn mark_of(pid: Pid) -> Mark {
     }
 }
 
+/// Launchers exec one another, so one exec may follow another. An environment counts as empty
+/// once it has read so twice running, each time just after the arguments showed.
+pub(super) fn mark_after_exec(process: Identity, until: Instant) -> Mark {
+    let is_in_exec = || match os::arguments(process.pid) {
+        _ if table::is_gone(process) => false,
+        Ok(arguments) => arguments.is_empty(),
+        // Another user's may be hidden for good.
+        Err(_) => os::user_of(process.pid).is_ok_and(|user| user == process::own_user()),
+    };
+    let mut calm_looks = 0;
+    loop {
+        calm_looks = if is_in_exec() { 0 } else { calm_looks + 1 };
+        let mark = mark_of(process.pid);
+        if mark != Mark::Unknown || calm_looks == 2 || Instant::now() >= until {
+            return mark;
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,6 +103,18 @@ mod tests {
             Some(process.pid)
         });
         assert_eq!(parents, HashMap::from([(2, None), (3, Some(2)), (4, None), (5, None)]));
+    }
+
+    #[test]
+    fn a_child_stays_one_though_the_clock_was_set_back_before_its_birth() {
+        let mut table = [row(2, 10, 1), row(3, 5, 2)];
+        (table[0].origin.serial, table[1].origin.serial) = (Some(70), Some(71));
+        let mut depths = Vec::new();
+        descend(&table, |_, above: Option<&u32>| {
+            depths.push(above.map_or(0, |depth| depth + 1));
+            depths.last().copied()
+        });
+        assert_eq!(depths, [0, 1]);
     }
 
     #[test]

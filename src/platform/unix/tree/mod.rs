@@ -7,6 +7,7 @@ pub(crate) mod force;
 pub(crate) mod lineage;
 mod missed;
 mod own;
+mod parentage;
 mod pid_scan;
 mod sessions;
 pub(crate) mod spare;

@@ -43,11 +43,12 @@ impl Sessions {
     }
 
     /// Keeps those that cannot have been empty since the last look: a known process is still there.
-    pub fn review(&mut self, table: &[Process], known: &HashSet<Identity>) {
+    pub fn review(&mut self, table: &[Process], known: &HashSet<Identity>, now: Instant) {
         let own = self.supervisor;
         let is_known = |one: &Process| known.contains(&one.identity()) || one.identity() == own;
-        let is_trusted = self.vouched_at.is_some_and(|at| at.elapsed() < TRUST)
-            && table.iter().all(|one| one.pid != own.pid || one.identity() == own);
+        let is_trusted =
+            self.vouched_at.is_some_and(|at| now.saturating_duration_since(at) < TRUST)
+                && table.iter().all(|one| one.pid != own.pid || one.identity() == own);
         let witnesses =
             table.iter().filter(|one| is_known(one) || (is_trusted && one.session == own.pid));
         let mut proven: HashSet<Pid> = witnesses.map(|witness| witness.session).collect();
@@ -56,7 +57,7 @@ impl Sessions {
             proven.insert(own.pid);
         }
         self.numbers.retain(|number| proven.contains(number));
-        self.vouched_at = self.numbers.contains(&own.pid).then(Instant::now);
+        self.vouched_at = self.numbers.contains(&own.pid).then_some(now);
     }
 }
 
@@ -76,9 +77,9 @@ mod tests {
         let (leader, orphan) = (row(20, 11, 20), row(22, 12, 20));
         let (mut sessions, known) = (Sessions::new(SUPERVISOR), HashSet::from([leader.identity()]));
         sessions.note_member(&leader);
-        sessions.review(&[leader, orphan.clone()], &known);
+        sessions.review(&[leader, orphan.clone()], &known, Instant::now());
         assert!(sessions.hold(&orphan));
-        sessions.review(std::slice::from_ref(&orphan), &known);
+        sessions.review(std::slice::from_ref(&orphan), &known, Instant::now());
         assert!(!sessions.hold(&orphan));
     }
 
@@ -86,9 +87,9 @@ mod tests {
     fn a_dead_supervisors_session_counts_only_just_after_its_death_and_without_a_new_leader() {
         let orphan = row(22, 12, SUPERVISOR.pid);
         let holds = |age: Duration, others: &[Process]| {
-            let vouched_at = Instant::now().checked_sub(age);
-            let mut sessions = Sessions { vouched_at, ..Sessions::new(SUPERVISOR) };
-            sessions.review(&[std::slice::from_ref(&orphan), others].concat(), &HashSet::new());
+            let (table, then) = ([std::slice::from_ref(&orphan), others].concat(), Instant::now());
+            let mut sessions = Sessions { vouched_at: Some(then), ..Sessions::new(SUPERVISOR) };
+            sessions.review(&table, &HashSet::new(), then + age);
             sessions.hold(&orphan)
         };
         assert!(holds(Duration::ZERO, &[]));
@@ -98,14 +99,14 @@ mod tests {
 
     #[test]
     fn the_session_of_a_supervisor_that_was_never_seen_counts_only_if_it_is_vouched_for() {
-        let table = [row(22, 12, SUPERVISOR.pid)];
+        let (table, now) = ([row(22, 12, SUPERVISOR.pid)], Instant::now());
         let holds = |mut sessions: Sessions| {
-            sessions.review(&table, &HashSet::new());
+            sessions.review(&table, &HashSet::new(), now);
             sessions.hold(&table[0])
         };
         assert!(!holds(Sessions::new(SUPERVISOR)));
-        let (began, mut vouched) = (Instant::now(), Sessions::new(SUPERVISOR));
+        let mut vouched = Sessions::new(SUPERVISOR);
         vouched.vouch_for_supervisors();
-        assert!(holds(vouched) || began.elapsed() >= TRUST);
+        assert!(holds(vouched));
     }
 }

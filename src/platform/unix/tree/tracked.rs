@@ -1,8 +1,9 @@
 //! Follows a tree through snapshots of the process table, where nobody inherits its orphans.
 //!
 //! A process is a member if it was one before, descends from one, is in a session of the tree's,
-//! or carries the run's id. A quick double fork that leaves the session and empties its
-//! environment shows none of these, so the tracker also says when one [may have been missed](MissedDescendants).
+//! was [forked by one](Parentage), or carries the run's id. A quick double fork that leaves the
+//! session and empties its environment shows none of these, so the tracker also says when one
+//! [may have been missed](MissedDescendants).
 
 use std::collections::HashSet;
 use std::io;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use super::TreeSnapshot;
 use super::lineage::{self, Mark};
 use super::missed::{self, MissedDescendants};
+use super::parentage::Parentage;
 use super::sessions::Sessions;
 use super::spare::Exemptions;
 use crate::model::identity::{Identity, Pid};
@@ -34,6 +36,7 @@ pub(crate) struct Tracker {
     last: Vec<(Identity, Pid)>,
     has_news: bool,
     sessions: Sessions,
+    parentage: Parentage,
     /// The root, for as long as the process group that bears its pid may have a member.
     group: Option<Identity>,
     /// Those whose environment has been read and does not hold the id.
@@ -57,6 +60,7 @@ impl Tracker {
             last: Vec::new(),
             has_news: false,
             sessions: Sessions::new(processes.supervisor),
+            parentage: Parentage::default(),
             group: processes.root.filter(|&root| matches!(table::find(root), Ok(Some(_)))),
             unmarked: HashSet::new(),
             awaited: HashSet::new(),
@@ -113,6 +117,10 @@ impl Tracker {
     pub fn add_root(&mut self, root: Pid) {
         let (root, is_first) = (table::identify(root), self.known.is_empty());
         self.add(root);
+        // It may fork and be reaped before the first look.
+        if let Ok(Some(root)) = table::find(root) {
+            self.parentage.note_member(&root, false);
+        }
         self.group = Some(root);
         self.may_have_forked = !is_first || !self.is_told_all();
     }
@@ -177,17 +185,27 @@ impl Tracker {
         }
         self.signal_group(0);
         let (table, is_whole) = missed::whole_snapshot()?;
-        self.sessions.review(&table, &self.known);
+        Ok(self.judge(&table, is_whole, exempt))
+    }
+
+    fn judge(
+        &mut self,
+        table: &[Process],
+        is_whole: bool,
+        exempt: &mut Exemptions,
+    ) -> (TreeSnapshot, Changes) {
+        self.sessions.review(table, &self.known, Instant::now());
 
         let (mut seen, mut in_tree) = (TreeSnapshot::default(), HashSet::new());
         let mut changes = Changes { unseen: !is_whole, unwatched: false };
-        let (strays, patient_until) = (self.missed.strays(&table), Instant::now() + EXEC_PATIENCE);
+        let (strays, patient_until) = (self.missed.strays(table), Instant::now() + EXEC_PATIENCE);
         let own_pid = process::own_pid();
-        lineage::descend(&table, |process, parent_is_spared: Option<&bool>| {
+        lineage::descend(table, |process, parent_is_spared: Option<&bool>| {
             // Whoever stops a run from outside may have been started from inside it.
             if self.supervisors.contains(&process.identity()) || process.pid == own_pid {
                 return None;
             }
+            let parent_is_spared = parent_is_spared.copied().or(self.parentage.of(process));
             let is_member = parent_is_spared.is_some()
                 || self.known.contains(&process.identity())
                 || self.sessions.hold(process)
@@ -195,7 +213,9 @@ impl Tracker {
             if !is_member {
                 return None;
             }
-            let spared = exempt.covers(process, parent_is_spared == Some(&true));
+            let spared = exempt.covers(process, parent_is_spared == Some(true));
+            self.parentage.note_member(process, spared);
+            self.missed.note(process);
             seen.add(process, spared);
             in_tree.insert(process.pid);
             if !spared {
@@ -222,23 +242,23 @@ impl Tracker {
         seen.incomplete |= self.known.iter().any(|member| !present.contains(member));
         self.unmarked.retain(|process| present.contains(process));
         self.awaited.retain(|process| present.contains(process));
-        Ok((seen, changes))
+        if is_whole {
+            self.parentage.forget_the_gone(table, &self.known);
+        }
+        (seen, changes)
     }
 
     /// During an exec a process shows neither arguments nor environment, and a root that starts
     /// a daemon and exits is looked after at just that moment. That is waited out, `patient_until`.
     fn carries_id(&mut self, process: &Process, patient_until: Option<Instant>) -> bool {
         let (identity, pid) = (process.identity(), process.pid);
-        if process.exited
-            || process.start < self.supervisors[0].start
-            || self.unmarked.contains(&identity)
-        {
+        if process.exited || self.missed.rules_out(process) || self.unmarked.contains(&identity) {
             return false;
         }
         let mut mark = lineage::mark_of(pid);
         if let Some(until) = patient_until.filter(|_| mark == Mark::Unknown) {
             let is_first_wait = self.awaited.insert(identity);
-            mark = if is_first_wait { mark_after_exec(identity, until) } else { mark };
+            mark = if is_first_wait { lineage::mark_after_exec(identity, until) } else { mark };
         }
         match mark {
             // Read a moment after the snapshot, so it must still be the same process.
@@ -249,26 +269,6 @@ impl Tracker {
             }
             Mark::Unknown => false,
         }
-    }
-}
-
-/// Launchers exec one another, so one exec may follow another. An environment counts as empty
-/// once it has read so twice running, each time just after the arguments showed.
-fn mark_after_exec(process: Identity, until: Instant) -> Mark {
-    let is_in_exec = || match os::arguments(process.pid) {
-        _ if table::is_gone(process) => false,
-        Ok(arguments) => arguments.is_empty(),
-        // Another user's may be hidden for good.
-        Err(_) => os::user_of(process.pid).is_ok_and(|user| user == process::own_user()),
-    };
-    let mut calm_looks = 0;
-    loop {
-        calm_looks = if is_in_exec() { 0 } else { calm_looks + 1 };
-        let mark = lineage::mark_of(process.pid);
-        if mark != Mark::Unknown || calm_looks == 2 || Instant::now() >= until {
-            return mark;
-        }
-        std::thread::sleep(Duration::from_micros(500));
     }
 }
 

@@ -1,5 +1,7 @@
 //! What Linux supplies to either backend.
 
+#[path = "linux/executable.rs"]
+mod executable;
 #[path = "linux/listeners.rs"]
 mod listeners;
 #[path = "linux/packets.rs"]
@@ -13,13 +15,15 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use mio::{Registry, Token};
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
+pub(super) use executable::restart_arguments;
+pub(crate) use executable::{is_in_executable, own_executable, pin_executable};
 pub(crate) use listeners::ListenerSearch;
 pub(crate) use procfs::{
     arguments, environment, executable, inspect, is_dying, pid_scope, pids, start_now, started_at,
@@ -35,6 +39,9 @@ use crate::model::identity::Pid;
 pub(crate) const LAST_SIGNAL: i32 = 64;
 /// Also children that were cloned with another exit signal than SIGCHLD.
 pub(super) const WAIT_FOR_ALL: libc::c_int = libc::__WALL;
+/// The errors after which `execvp` tries the next folder of the `PATH`.
+pub(super) const NOT_IN_FOLDER: &[libc::c_int] =
+    &[libc::ENOENT, libc::ENOTDIR, libc::ESTALE, libc::ENODEV, libc::ETIMEDOUT];
 pub(super) const OPEN_DESCRIPTORS: &str = "/proc/self/fd";
 pub(super) const SEND_FLAGS: MsgFlags = MsgFlags::MSG_DONTWAIT.union(MsgFlags::MSG_NOSIGNAL);
 pub(super) const POLL_PEER_DONE: libc::c_short = libc::POLLRDHUP;
@@ -122,7 +129,8 @@ pub(crate) fn connect(_state: &Path, name: &str) -> io::Result<UnixStream> {
 
 /// The names that anybody listens on, some of them more than once.
 pub(crate) fn listening() -> Vec<String> {
-    let sockets = std::fs::read("/proc/net/unix").unwrap_or_default();
+    // A `/proc` that shows only processes has no `/proc/net`.
+    let sockets = std::fs::read("/proc/self/net/unix").unwrap_or_default();
     let sockets = String::from_utf8_lossy(&sockets);
     sockets
         .lines()
@@ -136,39 +144,18 @@ pub(crate) fn peer_user(stream: &UnixStream) -> io::Result<u32> {
     Ok(socket::getsockopt(stream, sockopt::PeerCredentials)?.uid())
 }
 
-/// Still this program after its file has been replaced or removed.
-pub(crate) fn own_executable() -> io::Result<PathBuf> {
-    Ok("/proc/self/exe".into())
-}
-
-/// Whether this crate is part of the executable. If it is in a shared library, starting the
-/// executable again would run some other program's `main`.
-pub(crate) fn is_in_executable() -> bool {
-    unsafe extern "C" fn first(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        _: *mut libc::c_void,
-    ) -> libc::c_int {
-        // SAFETY: the loader passes a valid description, which points to that many headers.
-        let (base, headers) = unsafe {
-            (
-                (*info).dlpi_addr as usize,
-                std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
-            )
-        };
-        let here = (first as *const () as usize).wrapping_sub(base);
-        let holds_us = headers.iter().any(|part| {
-            part.p_type == libc::PT_LOAD
-                && here.wrapping_sub(part.p_vaddr as usize) < part.p_memsz as usize
-        });
-        if holds_us { 1 } else { -1 }
-    }
-    // SAFETY: the callback uses only what it is given. The first object is the executable.
-    unsafe { libc::dl_iterate_phdr(Some(first), std::ptr::null_mut()) == 1 }
-}
-
 pub(crate) fn is_main_thread() -> bool {
     nix::unistd::gettid() == nix::unistd::getpid()
+}
+
+pub(super) fn has_other_threads() -> io::Result<bool> {
+    // SAFETY: the call takes no pointer. It changes nothing, and fails beside another thread.
+    let ask_without_proc = |unread| match check(unsafe { libc::unshare(libc::CLONE_THREAD) }) {
+        Ok(_) => Ok(false),
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(true),
+        Err(_) => Err(unread),
+    };
+    procfs::own_threads().map(|count| count > 1).or_else(ask_without_proc)
 }
 
 /// Whether this program has privileges that whoever started it did not have.
@@ -182,7 +169,8 @@ pub(crate) fn set_name(name: &std::ffi::CStr) {
     let _ = nix::sys::prctl::set_name(name);
 }
 
-pub(super) fn forbid_core_dump() {
+/// Keeps a death by the signal from leaving a record of this program's crash.
+pub(super) fn disown_crash(_: i32) {
     let _ = nix::sys::prctl::set_dumpable(false);
 }
 

@@ -14,9 +14,11 @@ pub(crate) mod packets;
 #[path = "macos/processes.rs"]
 mod processes;
 
+use std::ffi::{CStr, CString};
 use std::fs;
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use descriptors::is_controlling_terminal;
@@ -26,14 +28,18 @@ pub(super) use descriptors::{
 };
 pub(crate) use events::ProcessEvents;
 pub(crate) use listeners::ListenerSearch;
+pub(super) use processes::has_other_threads;
 pub(crate) use processes::{
     arguments, environment, executable, inspect, is_dying, pid_scope, pids, processes, start_now,
     started_at, user_of, working_folder,
 };
 
-use super::{process, xnu};
+use super::{process, signal, xnu};
 
 pub(crate) const LAST_SIGNAL: i32 = 31;
+/// The errors after which `execvp` tries the next folder of the `PATH`.
+pub(super) const NOT_IN_FOLDER: &[libc::c_int] =
+    &[libc::ENOENT, libc::ENOTDIR, libc::ESTALE, libc::ELOOP, libc::ENAMETOOLONG];
 pub(super) const WAIT_FOR_ALL: libc::c_int = 0;
 
 /// It runs in a signal handler, and makes only plain system calls.
@@ -91,6 +97,14 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
     executable(process::own_pid())
 }
 
+/// No loader is started by hand here, so the executable needs no words of its own.
+pub(super) fn restart_arguments(_: &CStr, arguments: &[CString]) -> io::Result<Vec<CString>> {
+    Ok(arguments.to_vec())
+}
+
+/// No file system goes away with an application here.
+pub(crate) fn pin_executable() {}
+
 /// Whether this crate is part of the executable. If it is in a shared library, starting the
 /// executable again would run some other program's `main`.
 pub(crate) fn is_in_executable() -> bool {
@@ -116,9 +130,15 @@ pub(crate) fn is_privileged() -> bool {
 }
 
 /// A process keeps the name of its file. `ps` shows the arguments, which say what it is.
-pub(crate) fn set_name(_: &std::ffi::CStr) {}
+pub(crate) fn set_name(_: &CStr) {}
 
-pub(super) fn forbid_core_dump() {
+/// Keeps a death by the signal from leaving a record of this program's crash.
+pub(super) fn disown_crash(number: i32) {
     // SAFETY: the pointer is to a valid limit.
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+    if let Some(mut stand_in) = xnu::crash_stand_in(number, process::own_pid()) {
+        signal::set_ignored(number, false);
+        signal::block_all_but(signal::SignalSet::default().with(number, true));
+        let _then_we_die_ourselves = stand_in.exec();
+    }
 }

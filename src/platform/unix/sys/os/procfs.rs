@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use nix::unistd::{SysconfVar, sysconf};
 
 use crate::model::identity::{Pid, PidScope};
-use crate::platform::unix::sys::table::{Process, SignalMask};
+use crate::platform::unix::sys::table::{Origin, Process, SignalMask};
 use crate::platform::unix::sys::{process, uninterrupted};
 
 /// `PF_EXITING` and `PF_SIGNALED`: the thread is on its way out.
@@ -92,6 +92,7 @@ pub(crate) fn parse_stat(line: &[u8], page_size: u64) -> Option<Stat> {
         resident_bytes: number(24).unwrap_or(0).saturating_mul(page_size),
         ignored: SignalMask(number(33)? as u32),
         handled: SignalMask(number(34)? as u32),
+        origin: Origin::default(),
     };
     Some(Stat { process, leaving: number(9)? & LEAVING != 0 || number(31)? & SIGKILL_BIT != 0 })
 }
@@ -112,8 +113,13 @@ fn stat(path: &str) -> io::Result<Stat> {
 
 /// `None` only where no process has this pid.
 pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
+    let path = match pid == process::own_pid() {
+        // qemu makes up a process's own `stat`, start time included, and leaves this one alone.
+        true => format!("/proc/{pid}/task/{pid}/stat"),
+        false => format!("/proc/{pid}/stat"),
+    };
     for _ in 0..2 {
-        match stat(&format!("/proc/{pid}/stat")) {
+        match stat(&path) {
             Ok(stat) => return Ok(Some(stat.process)),
             Err(error) if !has_vanished(&error) => return Err(error),
             Err(_) if !process::pid_is_taken(pid) => return Ok(None),
@@ -122,6 +128,11 @@ pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
     }
     // It exists, and the mount option `hidepid` keeps it from us.
     Err(io::Error::from_raw_os_error(libc::EACCES))
+}
+
+/// From the file that qemu makes up, which leaves out the emulator's own.
+pub(super) fn own_threads() -> io::Result<u32> {
+    Ok(stat("/proc/self/stat")?.process.threads)
 }
 
 /// A process closes its descriptors only after each of its threads has been marked as leaving.
@@ -182,6 +193,7 @@ pub(crate) fn pid_scope() -> PidScope {
 }
 
 pub(crate) fn user_of(pid: Pid) -> io::Result<u32> {
+    check_it_is_ours()?;
     Ok(fs::metadata(format!("/proc/{pid}"))?.uid())
 }
 
@@ -193,6 +205,7 @@ fn another_thread(pid: Pid) -> Option<String> {
 }
 
 fn strings(pid: Pid, file: &str) -> io::Result<Vec<Vec<u8>>> {
+    check_it_is_ours()?;
     let mut all = read(&format!("/proc/{pid}/{file}"));
     if !all.as_ref().is_ok_and(|all| !all.is_empty()) {
         all = another_thread(pid).map_or(all, |task| read(&format!("{task}/{file}")));
@@ -235,6 +248,7 @@ pub(super) fn socket_inodes(pid: Pid) -> io::Result<Vec<u64>> {
 
 /// The path, and whether it has been deleted.
 fn link(pid: Pid, name: &str) -> io::Result<(PathBuf, bool)> {
+    check_it_is_ours()?;
     let link = format!("/proc/{pid}/{name}");
     let path = fs::read_link(&link)?;
     Ok(match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {

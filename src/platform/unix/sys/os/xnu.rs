@@ -3,10 +3,11 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::process::Command;
 
 use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 
-use super::table::{Process, SignalMask};
+use super::table::{Origin, Process, SignalMask};
 use crate::model::identity::Pid;
 
 /// Of a `struct kinfo_proc` of `<sys/sysctl.h>`, which the `libc` crate lacks.
@@ -103,6 +104,7 @@ impl Entry {
             resident_bytes: 0,
             ignored: self.ignored,
             handled: self.handled,
+            origin: Origin::default(),
         }
     }
 }
@@ -170,6 +172,31 @@ pub(super) fn parse_listener(info: &[u8]) -> Option<SocketAddr> {
         _ => IpAddr::from(bytes),
     };
     Some(SocketAddr::new(host, u16::from_be(int(INSI_LPORT)? as u16)))
+}
+
+/// What a process becomes in order to die by a signal that stands for a crash. The system files a
+/// report for whichever program dies so, and a library's guard is its host application.
+pub(super) fn crash_stand_in(number: i32, own_pid: Pid) -> Option<Command> {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    let crashes = [SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGFPE, SIGBUS, SIGSEGV, SIGSYS];
+    crashes.contains(&number).then(|| {
+        let mut kill = Command::new("/bin/kill");
+        kill.args([format!("-{number}"), own_pid.to_string()]).env_clear();
+        kill
+    })
+}
+
+/// `identifiers` is a `struct proc_uniqidentifierinfo`, and `coalitions` a `struct
+/// proc_pidcoalitioninfo`. Both are private to Apple, so either may be refused.
+pub(super) fn to_origin(identifiers: Option<[u64; 7]>, coalitions: Option<[u64; 5]>) -> Origin {
+    let known = |number: &u64| *number != 0;
+    Origin {
+        // They follow the executable's UUID.
+        serial: identifiers.map(|words| words[2]).filter(known),
+        parent_serial: identifiers.map(|words| words[3]).filter(known),
+        // The first is the resource coalition.
+        coalition: coalitions.map(|words| words[0]).filter(known),
+    }
 }
 
 /// A terminal's signal looks like one from `kill`, sent by whichever process was running: for a

@@ -175,3 +175,58 @@ fn an_orphan_that_shows_its_arguments_or_has_gone_is_not_waited_for() {
     assert!(!Tracker::new(&run_processes(None)).carries_id(&row, Some(until)));
     assert!(Instant::now() < until);
 }
+
+/// Its row as macOS would have it.
+fn forked_by(parent_serial: u64, serial: u64, specimen: &Specimen) -> Process {
+    let (serial, parent_serial) = (Some(serial), Some(parent_serial));
+    let origin = table::Origin { serial, parent_serial, coalition: None };
+    Process { origin, ..row_of(specimen.identity) }
+}
+
+#[test]
+fn an_orphan_that_a_member_has_forked_is_a_member_and_spared_if_that_was() {
+    let [root, daemon, orphan, daemons_orphan, stranger] = [(); 5].map(|()| Specimen::bare());
+    let mut tracker = Tracker::new(&run_processes(Some(root.identity)));
+    let mut exempt = Exemptions::default();
+    tracker.add_findings([daemon.identity], 0);
+    exempt.add(daemon.identity);
+    let mut look = |table: &[Process]| {
+        let (seen, _) = tracker.judge(table, true, &mut exempt);
+        [seen.members, seen.spared].map(|list| Vec::from_iter(list.iter().map(Process::identity)))
+    };
+    look(&[forked_by(1, 10, &root), forked_by(10, 11, &daemon)]);
+
+    let (orphans, others) = (forked_by(10, 12, &orphan), forked_by(9, 14, &stranger));
+    let seen = look(&[orphans, forked_by(11, 13, &daemons_orphan), others]);
+    assert_eq!(seen, [[orphan.identity], [daemons_orphan.identity]]);
+    let seen = look(&[forked_by(10, 14, &stranger)]);
+    assert_eq!(seen, [[]; 2], "the root's number was kept past its last child's birth");
+}
+
+#[test]
+fn the_serial_number_of_a_process_that_has_taken_a_members_pid_makes_no_member() {
+    let (taker, child) = (Specimen::bare(), Specimen::bare());
+    let member = Process { start: taker.identity.start - 1, ..forked_by(1, 10, &taker) };
+    let mut parentage = Parentage::default();
+    parentage.note_member(&member, false);
+    assert_eq!(parentage.of(&forked_by(10, 11, &child)), None);
+    parentage.note_member(&forked_by(1, 10, &taker), false);
+    assert_eq!(parentage.of(&forked_by(10, 11, &child)), Some(false));
+}
+
+#[test]
+fn a_stranger_of_another_coalition_raises_no_doubt() {
+    let (root, stray) = (Specimen::bare(), Specimen::bare());
+    let row = |specimen: &Specimen, coalition| {
+        let origin = table::Origin { coalition, ..Default::default() };
+        Process { origin, ..row_of(specimen.identity) }
+    };
+    for (coalition, raises_doubt) in [(Some(8), false), (Some(7), true), (None, true)] {
+        let (mut tracker, mut exempt) =
+            (Tracker::new(&run_processes(Some(root.identity))), Exemptions::default());
+        tracker.judge(&[row(&root, Some(7))], true, &mut exempt);
+        let (seen, _) =
+            tracker.judge(&[row(&root, None), row(&stray, coalition)], true, &mut exempt);
+        assert_eq!((seen.incomplete, seen.members.len()), (raises_doubt, 1), "{coalition:?}");
+    }
+}

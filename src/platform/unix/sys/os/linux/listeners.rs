@@ -107,12 +107,12 @@ fn parse_part(mut part: &[u8], found: &mut Vec<Listener>) -> Option<bool> {
 }
 
 fn read_the_tables() -> io::Result<Vec<Listener>> {
-    let sixth = match std::fs::read_to_string("/proc/net/tcp6") {
+    let sixth = match std::fs::read_to_string("/proc/self/net/tcp6") {
         // The kernel has no IPv6.
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         table => table?,
     };
-    let tables = [std::fs::read_to_string("/proc/net/tcp")?, sixth];
+    let tables = [std::fs::read_to_string("/proc/self/net/tcp")?, sixth];
     Ok(tables.iter().flat_map(|table| table.lines()).filter_map(parse_line).collect())
 }
 

@@ -21,6 +21,9 @@ use crate::platform::unix::sys::{check, process};
 const ARG_MAX: usize = 1 << 20;
 /// How often the table is asked for, when it outgrows its buffer each time.
 const TRIES: usize = 8;
+/// The public headers leave these out. They answer for every user's processes.
+const PROC_PIDUNIQIDENTIFIERINFO: c_int = 17;
+const PROC_PIDCOALITIONINFO: c_int = 20;
 
 /// Returns the length of the answer. With an empty buffer it only asks for that.
 fn sysctl(name: &mut [c_int], buffer: &mut [u8]) -> io::Result<usize> {
@@ -53,10 +56,12 @@ fn sysctl_of_any_length(name: &mut [c_int], most: usize) -> io::Result<Vec<u8>> 
 /// # Safety
 /// `T` must be the plain C structure that `flavor` fills.
 unsafe fn details<T>(pid: Pid, flavor: c_int) -> io::Result<T> {
+    // It asks for a zombie too, and means nothing to the flavors that have no answer for one.
+    const OR_ZOMBIE: u64 = 1;
     let (mut found, size) = (std::mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as c_int);
     // SAFETY: the buffer has the size that is given, and any bytes are a valid `T`.
     unsafe {
-        match libc::proc_pidinfo(pid, flavor, 0, found.as_mut_ptr().cast(), size) == size {
+        match libc::proc_pidinfo(pid, flavor, OR_ZOMBIE, found.as_mut_ptr().cast(), size) == size {
             true => Ok(found.assume_init()),
             false => Err(io::Error::last_os_error()),
         }
@@ -83,6 +88,11 @@ fn complete(entry: Entry) -> Process {
         (process.threads, process.resident_bytes) =
             (task.pti_threadnum as u32, task.pti_resident_size);
     }
+    // SAFETY: each array has the size of its flavor's structure, which holds only numbers.
+    process.origin = unsafe {
+        let identifiers = details(entry.pid, PROC_PIDUNIQIDENTIFIERINFO);
+        xnu::to_origin(identifiers.ok(), details(entry.pid, PROC_PIDCOALITIONINFO).ok())
+    };
     process
 }
 
@@ -102,6 +112,19 @@ pub(crate) fn inspect(pid: Pid) -> io::Result<Option<Process>> {
 /// A process is marked as exiting before it closes its descriptors.
 pub(crate) fn is_dying(pid: Pid) -> io::Result<bool> {
     Ok(entry(pid)?.is_none_or(|entry| entry.is_exiting))
+}
+
+pub(in crate::platform::unix::sys) fn has_other_threads() -> io::Result<bool> {
+    // SAFETY: it is the structure of this flavor.
+    let task =
+        unsafe { details::<libc::proc_taskinfo>(process::own_pid(), libc::PROC_PIDTASKINFO) }?;
+    let (mut is_translated, mut length): (c_int, usize) = (0, size_of::<c_int>());
+    let (name, place) = (c"sysctl.proc_translated".as_ptr(), (&raw mut is_translated).cast());
+    // SAFETY: the buffer is valid for the length that is given, and nothing is set. A system
+    // without Rosetta does not know the name, and leaves the zero.
+    unsafe { libc::sysctlbyname(name, place, &mut length, std::ptr::null_mut(), 0) };
+    // Rosetta has one of its own in every program that it translates.
+    Ok(task.pti_threadnum > 1 + is_translated)
 }
 
 pub(super) fn is_in_mid_exit(pid: Pid) -> bool {

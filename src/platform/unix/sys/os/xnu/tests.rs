@@ -182,3 +182,27 @@ fn only_a_tcp_socket_that_listens_has_an_address() {
         assert_eq!(address(other), None);
     }
 }
+
+#[test]
+fn an_origin_has_only_what_the_kernel_has_told() {
+    use super::{Origin, to_origin};
+    let told = to_origin(Some([1, 2, 30, 20, 5, 6, 7]), Some([400, 401, 0, 0, 0]));
+    assert_eq!(told, Origin { serial: Some(30), parent_serial: Some(20), coalition: Some(400) });
+    assert_eq!(to_origin(None, None), Origin::default());
+    assert_eq!(to_origin(Some([0; 7]), Some([0, 401, 0, 0, 0])), Origin::default());
+}
+
+#[test]
+fn a_crash_is_left_to_a_stand_in_that_sends_the_same_signal() {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+    let script = ["-c", "ulimit -c 0; echo; exec cat"];
+    let mut command = Command::new("sh");
+    let mut victim =
+        command.args(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(victim.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    let stand_in = |number| super::crash_stand_in(number, victim.id() as i32);
+    assert!(stand_in(libc::SIGTERM).is_none() && stand_in(libc::SIGKILL).is_none());
+    assert!(stand_in(libc::SIGSEGV).unwrap().status().unwrap().success());
+    assert_eq!(victim.wait().unwrap().signal(), Some(libc::SIGSEGV));
+}
