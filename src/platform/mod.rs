@@ -4,6 +4,8 @@
 pub(crate) mod contract;
 #[cfg(unix)]
 pub(crate) mod unix;
+#[cfg(windows)]
+pub(crate) mod windows;
 
 #[cfg(unix)]
 pub use unix::diagnosis::{Diagnosis, Mechanism};
@@ -17,4 +19,14 @@ pub(crate) use unix::{
     processes::Processes,
     sidecar::SidecarWatch,
     tree::force::Force,
+};
+#[cfg(windows)]
+pub(crate) use windows::{
+    Handle,
+    census::Census,
+    connection::{Bell, Connection, Outputs},
+    files::Files,
+    host::{GuardProcess, Host},
+    processes::Processes,
+    sidecar::SidecarWatch,
 };

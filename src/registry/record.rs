@@ -135,7 +135,8 @@ impl Record {
             let create = || Files::open(beside.as_ref(), Open::CreateNew);
             let file =
                 create().or_else(|_| fs::remove_file(&beside).or(Ok(())).and_then(|()| create()));
-            let written = file?.write_all(&line).and_then(|()| fs::rename(&beside, &path));
+            let written =
+                file?.write_all(&line).and_then(|()| Files::replace(beside.as_ref(), &path));
             written.inspect_err(|_| drop(fs::remove_file(&beside)))
         })
     }

@@ -177,7 +177,7 @@ fn is_project_folder(name: &OsStr) -> bool {
 pub(crate) fn project(chosen: Option<&Path>) -> PathBuf {
     let chosen = chosen.filter(|path| !path.as_os_str().is_empty());
     chosen.map_or_else(
-        || std::env::current_dir().unwrap_or_else(|_| Files::deleted_working_folder()),
+        || Files::working_folder().unwrap_or_else(|_| Files::deleted_working_folder()),
         resolve,
     )
 }
@@ -189,7 +189,7 @@ fn resolve(path: &Path) -> PathBuf {
         return Files::deleted_working_folder().join(path).components().collect();
     };
     let resolved = path.ancestors().find_map(|existing| {
-        Some(fs::canonicalize(existing).ok()?.join(path.strip_prefix(existing).ok()?))
+        Some(Files::canonical(existing).ok()?.join(path.strip_prefix(existing).ok()?))
     });
     resolved.unwrap_or(path).components().collect()
 }

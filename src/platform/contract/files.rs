@@ -14,6 +14,16 @@ pub(crate) trait Files {
     /// It must not depend on a variable that a client may strip from a server's environment.
     fn default_state_folder() -> PathBuf;
 
+    /// The one spelling of a path that exists: absolute, and without links.
+    fn canonical(path: &Path) -> io::Result<PathBuf> {
+        std::fs::canonicalize(path)
+    }
+
+    /// In its [one spelling](Files::canonical).
+    fn working_folder() -> io::Result<PathBuf> {
+        std::env::current_dir()
+    }
+
     /// A name for the working folder once that has been deleted, which no other folder shares.
     fn deleted_working_folder() -> PathBuf;
 
@@ -25,6 +35,11 @@ pub(crate) trait Files {
 
     /// It does not block, whatever is at `path`.
     fn open(path: &Path, how: Open) -> io::Result<File>;
+
+    /// Renames `from` in one step, also while `to` is being read.
+    fn replace(from: &Path, to: &Path) -> io::Result<()> {
+        std::fs::rename(from, to)
+    }
 
     fn is_own(file: &File) -> io::Result<bool>;
 

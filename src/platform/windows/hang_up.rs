@@ -1,0 +1,57 @@
+//! Watches a pipe that we have inherited for the end of its writer, without reading it.
+
+use std::io;
+use std::os::windows::io::{AsHandle, OwnedHandle};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::monitor::{self, Monitor};
+use super::reader::ASK_EVERY;
+use super::sys::event::Wake;
+use super::sys::stream;
+
+/// The first answer is waited for, unless a read that is under way holds it up.
+const FIRST_ANSWER: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default)]
+struct State {
+    has_hung_up: Option<bool>,
+    is_dropped: bool,
+}
+
+/// A thread asks, since the question waits for any read on that pipe to end.
+#[derive(Debug)]
+pub(crate) struct HangUpWatch(Arc<Monitor<State>>);
+
+impl HangUpWatch {
+    pub fn new(pipe: OwnedHandle, wake: &Wake) -> io::Result<HangUpWatch> {
+        let watch = HangUpWatch(Arc::default());
+        let (shared, wake) = (watch.0.clone(), wake.clone());
+        monitor::spawn(move || {
+            while !shared.lock().is_dropped {
+                let has_hung_up = stream::has_hung_up(pipe.as_handle());
+                shared.change(|state| state.has_hung_up = Some(has_hung_up));
+                if has_hung_up {
+                    return wake.wake();
+                }
+                std::thread::sleep(ASK_EVERY);
+            }
+        })?;
+        let state = watch.0.lock();
+        match state.has_hung_up {
+            None => drop(watch.0.wait(state, Some(FIRST_ANSWER))),
+            Some(_) => drop(state),
+        }
+        Ok(watch)
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        self.0.lock().has_hung_up == Some(true)
+    }
+}
+
+impl Drop for HangUpWatch {
+    fn drop(&mut self) {
+        self.0.lock().is_dropped = true;
+    }
+}

@@ -1,0 +1,168 @@
+//! Starts a guard with the standard library, whose lock keeps the handles of one child from
+//! leaking into another that the host starts at the same time. The guard calls back on a named pipe.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
+use std::os::windows::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::processes::KILLED;
+use super::sys::listener::{self, Listener};
+use super::sys::process::Process;
+use super::sys::spawn::Console;
+use super::sys::stream::{self, Kind};
+use super::sys::{event, inherited, pipe, this};
+use crate::model::error::Error;
+use crate::model::identity::{Identity, Pid};
+use crate::model::plan::Plan;
+use crate::platform::contract::host::{self as contract, HOST_VARIABLE, Handles, Started, Stream};
+
+/// A program that has not called back by then is no supervisor. It is long, for a loaded machine.
+const CALL_LIMIT: Duration = Duration::from_secs(20);
+const EXIT_LIMIT: Duration = Duration::from_secs(1);
+
+/// Zero unless we were called before `main`, when the thread has no name yet.
+static MAIN_THREAD: AtomicU32 = AtomicU32::new(0);
+
+pub(crate) struct Host;
+
+impl contract::Host for Host {
+    fn is_main_thread() -> bool {
+        match MAIN_THREAD.load(Ordering::Relaxed) {
+            0 => std::thread::current().name() == Some("main"),
+            main => main == this::thread_id(),
+        }
+    }
+
+    fn is_in_executable() -> bool {
+        this::is_in_executable()
+    }
+
+    fn before_main() {
+        MAIN_THREAD.store(this::thread_id(), Ordering::Relaxed);
+    }
+
+    fn own_executable() -> io::Result<PathBuf> {
+        std::env::current_exe()
+    }
+
+    fn start_guard(
+        program: &Path,
+        args: &[OsString],
+        handles: &Handles,
+        plan: &mut Plan,
+    ) -> Result<Started, Error> {
+        let name = pipe::unique_name();
+        let mut listener =
+            Listener::bind(&name, None).map_err(Error::while_trying("make a pipe"))?;
+        let mut command = Command::new(program);
+        command.args(args).env(HOST_VARIABLE, format!("{name}:{}", std::process::id()));
+        set_streams(&mut command, handles.streams)
+            .map_err(Error::while_trying("set up the streams"))?;
+        let failed = || Error::while_trying(format!("start the supervisor {program:?}"));
+        let mut child = command.spawn().map_err(failed())?;
+        drop(command);
+
+        let pipes = [
+            child.stdin.take().map(OwnedHandle::from),
+            child.stdout.take().map(OwnedHandle::from),
+            child.stderr.take().map(OwnedHandle::from),
+        ];
+        let guard = GuardProcess(OwnedHandle::from(child).into());
+        let connect = || {
+            let give = |report: &OwnedHandle| guard.0.give(report.as_handle());
+            let report = handles.report.map(give).transpose()?;
+            Ok((await_call(&mut listener, &guard.0)?, report))
+        };
+        match { connect }() {
+            Ok((connection, report)) => {
+                plan.report_fd = report;
+                Ok(Started { guard, connection, pipes })
+            }
+            Err(error) => {
+                contract::GuardProcess::kill_and_reap(&guard, None);
+                Err(failed()(error))
+            }
+        }
+    }
+
+    fn answer(summons: &OsStr) -> io::Result<(OwnedHandle, Pid)> {
+        let parse = || {
+            let (name, pid) = summons.to_str()?.split_once(':')?;
+            Some((name, pid.parse().ok()?))
+        };
+        let (name, pid) = parse().ok_or(io::ErrorKind::InvalidInput)?;
+        Ok((listener::connect(name)?.as_handle().try_clone_to_owned()?, pid))
+    }
+
+    fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error> {
+        plan.report_fd = handles.report.map(|report| report.as_raw_handle() as i32);
+        let redirect = |(number, stream): (usize, &Stream)| match stream {
+            Stream::Inherit | Stream::Piped => Ok(()),
+            Stream::Null => {
+                let null = File::options().read(true).write(true).open(r"\\.\NUL")?;
+                inherited::set_standard(number, null.into())
+            }
+            Stream::To(handle) => inherited::set_standard(number, handle.try_clone()?),
+        };
+        let mut streams = handles.streams.into_iter().enumerate();
+        streams.try_for_each(redirect).map_err(Error::while_trying("set up the streams"))
+    }
+}
+
+/// A guard gets the host's console only if the provider is to use it. It never gets one of its own,
+/// whose window would flash.
+fn set_streams(command: &mut Command, streams: [&Stream; 3]) -> io::Result<()> {
+    let is_console = |handle: &OwnedHandle| stream::kind(handle.as_handle()) == Kind::Console;
+    let mut console = Console::None;
+    for (number, stream) in streams.into_iter().enumerate() {
+        let (stdio, is_at_console) = match stream {
+            Stream::Inherit => {
+                (Stdio::inherit(), inherited::standard(number)?.iter().any(is_console))
+            }
+            Stream::Null => (Stdio::null(), false),
+            Stream::Piped => (Stdio::piped(), false),
+            Stream::To(handle) => (handle.try_clone()?.into(), is_console(handle)),
+        };
+        [Command::stdin::<Stdio>, Command::stdout, Command::stderr][number](command, stdio);
+        if is_at_console {
+            console = Console::Ours;
+        }
+    }
+    command.creation_flags(console.creation_flags());
+    Ok(())
+}
+
+fn await_call(listener: &mut Listener, guard: &Process) -> io::Result<Connection> {
+    let mut pipe = listener.accept()?;
+    if pipe.is_none() {
+        event::wait_any(&[listener.readable(), guard.as_handle()], Some(CALL_LIMIT))?;
+        pipe = listener.accept()?;
+    }
+    Connection::new(pipe.ok_or_else(|| io::Error::other("it did not answer as a supervisor does"))?)
+}
+
+/// There are no zombies here, and the handle keeps the pid from being reused.
+#[derive(Debug)]
+pub(crate) struct GuardProcess(Process);
+
+impl contract::GuardProcess for GuardProcess {
+    /// Until it has exited, it keeps its working folder from being removed.
+    fn reap(&self, _: Identity) {
+        let _exits_anyway = event::wait_any(&[self.0.as_handle()], Some(EXIT_LIMIT));
+    }
+
+    fn kill_and_reap(&self, _: Option<Identity>) {
+        if self.0.terminate(KILLED).is_ok() {
+            let _exits_anyway = event::wait_any(&[self.0.as_handle()], Some(EXIT_LIMIT));
+        }
+    }
+
+    fn reap_if_exited(&self, _: Identity) {}
+}

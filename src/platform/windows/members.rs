@@ -1,0 +1,117 @@
+//! Which processes of a job still run.
+//!
+//! The job's list says who is in it. But a process leaves that list before it has let go of its
+//! files and ports, so each one that has been seen counts until its own handle is signalled.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::PathBuf;
+
+use super::sys::job::Job;
+use super::sys::process::Process;
+use super::sys::{fs, text};
+
+/// How often the list is read in one look, while all that it names end before they can be opened.
+const READINGS: usize = 8;
+
+#[derive(Debug)]
+enum Member {
+    Program(Process),
+    /// The system's server for a console of the tree. It ends a while after its last client.
+    ConsoleHost(#[allow(dead_code, reason = "it keeps the pid from being reused")] Process),
+    /// It cannot be opened, and so cannot be waited for.
+    Closed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Members {
+    job: Job,
+    known: BTreeMap<u32, Member>,
+    is_empty: bool,
+    console_host: PathBuf,
+}
+
+impl Members {
+    pub fn of(job: Job) -> Members {
+        let console_host = fs::system_folder().unwrap_or_default().join("conhost.exe");
+        Members { job, known: BTreeMap::new(), is_empty: false, console_host }
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    pub fn look(&mut self) -> io::Result<()> {
+        self.is_empty = false;
+        for _ in 0..READINGS {
+            // One that ends after the reading may have started another that the list lacks.
+            let ended: HashSet<u32> =
+                self.programs().filter(|it| it.has_exited()).map(Process::pid).collect();
+            let listed = self.job.pids()?;
+            self.known.retain(|pid, member| match member {
+                Member::Program(_) => !ended.contains(pid) || listed.contains(pid),
+                Member::ConsoleHost(_) => listed.contains(pid),
+                Member::Closed => false,
+            });
+            self.open_new(&listed)?;
+            let has_missed_one = listed.iter().any(|pid| !self.known.contains_key(pid));
+            let is_known_end = |process: &Process| ended.contains(&process.pid());
+            let has_closed_one = self.closed().next().is_some();
+            self.is_empty = !has_missed_one && !has_closed_one && self.programs().all(is_known_end);
+            if self.is_empty || has_closed_one || self.running().next().is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// One that has gone since the list was read is left out. Its pid may be a stranger's by now.
+    fn open_new(&mut self, listed: &HashSet<u32>) -> io::Result<()> {
+        let mut opened = Vec::new();
+        for &pid in listed {
+            if let Entry::Vacant(place) = self.known.entry(pid) {
+                match Process::open(pid) {
+                    Ok(process) => opened.extend(process),
+                    Err(_) => drop(place.insert(Member::Closed)),
+                }
+            }
+        }
+        self.job.keep_members(&mut opened)?;
+        let is_host =
+            |path: PathBuf| text::compare_names(path.as_ref(), self.console_host.as_ref()).is_eq();
+        for process in opened {
+            let role = match process.executable().is_ok_and(is_host) {
+                true => Member::ConsoleHost,
+                false => Member::Program,
+            };
+            self.known.insert(process.pid(), role(process));
+        }
+        Ok(())
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Process> {
+        self.known.values().filter_map(|member| match member {
+            Member::Program(process) => Some(process),
+            Member::ConsoleHost(_) | Member::Closed => None,
+        })
+    }
+
+    /// Whether the last look has proven that none is left.
+    pub fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+
+    /// Those of the last look that have not exited.
+    pub fn running(&self) -> impl Iterator<Item = &Process> {
+        self.programs().filter(|process| !process.has_exited())
+    }
+
+    /// Those of the last look that cannot be opened.
+    pub fn closed(&self) -> impl Iterator<Item = u32> {
+        self.known
+            .iter()
+            .filter(|(_, member)| matches!(member, Member::Closed))
+            .map(|(&pid, _)| pid)
+    }
+}

@@ -1,0 +1,71 @@
+//! Watching one's own owner, for a program that has no supervisor.
+
+use std::io;
+use std::os::windows::io::{AsHandle, BorrowedHandle};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::connection::Bell;
+use super::hang_up::HangUpWatch;
+use super::owner::Owner;
+use super::sys::event::{self, Event, Wake, Watch};
+use super::sys::stream::{self, Kind};
+use super::sys::{inherited, this};
+use crate::model::identity::Pid;
+use crate::platform::contract::owner::WatchOwner as _;
+use crate::platform::contract::sidecar as contract;
+
+#[derive(Debug)]
+pub(crate) struct SidecarWatch {
+    owner: Owner,
+    /// Set once the owner is gone. The owner's own handle does, until there is a stdin to watch too.
+    gone: Arc<Event>,
+    stdin: Option<(HangUpWatch, Option<Watch>)>,
+}
+
+impl contract::SidecarWatch for SidecarWatch {
+    fn new(named: Option<u32>) -> io::Result<SidecarWatch> {
+        let (owner, gone) = (Owner::find(named)?, Arc::new(Event::new()?));
+        if owner.is_gone() {
+            gone.set();
+        }
+        Ok(SidecarWatch { owner, gone, stdin: None })
+    }
+
+    fn add_stdin(&mut self) -> io::Result<()> {
+        let stdin = inherited::standard(0)?.filter(|it| stream::kind(it.as_handle()) == Kind::Pipe);
+        let Some(stdin) = stdin.filter(|_| self.stdin.is_none()) else { return Ok(()) };
+        let gone = self.gone.clone();
+        let wake = Wake::new(move || gone.set());
+        let owner =
+            self.owner.handles().next().map(|owner| Watch::new(owner, &wake)).transpose()?;
+        self.stdin = Some((HangUpWatch::new(stdin, &wake)?, owner));
+        Ok(())
+    }
+
+    fn owner(&self) -> Option<Pid> {
+        self.owner.pid()
+    }
+
+    fn is_gone(&self) -> bool {
+        self.owner.is_gone() || self.stdin.as_ref().is_some_and(|(stdin, _)| stdin.has_hung_up())
+    }
+
+    fn wait(&self, bell: Option<&Bell>, limit: Option<Duration>) -> io::Result<()> {
+        let handles: Vec<_> =
+            bell.map(Bell::as_handle).into_iter().chain([self.as_handle()]).collect();
+        event::wait_any(&handles, limit).map(drop)
+    }
+
+    fn exit_now(code: u32) -> ! {
+        this::exit_now(code)
+    }
+}
+
+/// Signalled once the owner is gone.
+impl AsHandle for SidecarWatch {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        let owner = self.owner.handles().next().filter(|_| self.stdin.is_none());
+        owner.unwrap_or(self.gone.as_handle())
+    }
+}

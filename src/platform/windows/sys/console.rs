@@ -1,0 +1,105 @@
+//! The console that this process is attached to, and the events that it sends.
+
+use std::io;
+use std::os::windows::io::{AsRawHandle, BorrowedHandle};
+use std::sync::OnceLock;
+
+use windows_sys::Win32::Foundation::{FALSE, TRUE};
+use windows_sys::Win32::System::Console::{
+    ATTACH_PARENT_PROCESS, AttachConsole, CTRL_BREAK_EVENT, CTRL_C_EVENT, FreeConsole,
+    GenerateConsoleCtrlEvent, GetConsoleMode, GetConsoleProcessList, SetConsoleCtrlHandler,
+    SetConsoleMode,
+};
+use windows_sys::core::BOOL;
+
+use super::{check, length};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ConsoleEvent {
+    /// Ctrl-C or Ctrl-Break.
+    Key,
+    /// The console is being closed, or the system shut down.
+    Close,
+}
+
+type Handler = Box<dyn Fn(ConsoleEvent) + Send + Sync>;
+
+static HANDLER: OnceLock<Handler> = OnceLock::new();
+
+/// Has `handler` called, on a thread that the system starts, in place of the end of the process.
+/// Only the first handler counts. Unlike ignoring Ctrl-C, it is not inherited.
+pub(crate) fn catch(handler: impl Fn(ConsoleEvent) + Send + Sync + 'static) -> io::Result<()> {
+    HANDLER.get_or_init(|| Box::new(handler));
+    // SAFETY: the function can run on any thread at any time.
+    check(unsafe { SetConsoleCtrlHandler(Some(on_event), TRUE) })
+}
+
+unsafe extern "system" fn on_event(event: u32) -> BOOL {
+    let is_key = [CTRL_C_EVENT, CTRL_BREAK_EVENT].contains(&event);
+    if let Some(handler) = HANDLER.get() {
+        handler(if is_key { ConsoleEvent::Key } else { ConsoleEvent::Close });
+    }
+    if is_key {
+        return TRUE;
+    }
+    // The system ends the process as soon as this returns, and otherwise allows it about 5 s.
+    loop {
+        std::thread::park();
+    }
+}
+
+/// Children inherit it. A new process group begins with Ctrl-C ignored.
+pub(crate) fn set_ctrl_c_ignored(is_ignored: bool) -> io::Result<()> {
+    // SAFETY: without a function the call only sets a flag.
+    check(unsafe { SetConsoleCtrlHandler(None, if is_ignored { TRUE } else { FALSE }) })
+}
+
+/// Leaves the present console for that of process `pid`. Handlers are lost on the way.
+pub(crate) fn attach(pid: u32) -> io::Result<()> {
+    detach();
+    // SAFETY: the call takes no pointer.
+    check(unsafe { AttachConsole(pid) })
+}
+
+/// A program of the GUI subsystem does not begin at its parent's console. For one that is at a
+/// console already, nothing changes.
+pub(crate) fn join_parent() {
+    // SAFETY: the call takes no pointer.
+    unsafe { AttachConsole(ATTACH_PARENT_PROCESS) };
+}
+
+pub(crate) fn detach() {
+    // SAFETY: the call takes no pointer.
+    unsafe { FreeConsole() };
+}
+
+/// All that are attached to our console, this process included.
+pub(crate) fn attached_pids() -> io::Result<Vec<u32>> {
+    let mut pids = vec![0; 64];
+    loop {
+        // SAFETY: the buffer has the room that is stated.
+        match unsafe { GetConsoleProcessList(pids.as_mut_ptr(), length(&pids)) } as usize {
+            0 => return Err(io::Error::last_os_error()),
+            count if count > pids.len() => pids.resize(count * 2, 0),
+            count => return Ok(pids[..count].to_vec()),
+        }
+    }
+}
+
+/// To all that are attached to our console.
+pub(crate) fn send_ctrl_c() -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    check(unsafe { GenerateConsoleCtrlEvent(CTRL_C_EVENT, 0) })
+}
+
+/// `None` unless the stream is a console.
+pub(crate) fn mode(stream: BorrowedHandle<'_>) -> Option<u32> {
+    let mut mode = 0;
+    // SAFETY: the handle is open, and the pointer is to a `u32`.
+    check(unsafe { GetConsoleMode(stream.as_raw_handle(), &mut mode) }).ok().map(|()| mode)
+}
+
+pub(crate) fn set_mode(stream: BorrowedHandle<'_>, mode: u32) -> io::Result<()> {
+    // SAFETY: the handle is open.
+    check(unsafe { SetConsoleMode(stream.as_raw_handle(), mode) })
+}

@@ -1,0 +1,137 @@
+//! Job Objects. A process that is in one cannot leave it, and all that it starts is in it too.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
+use std::ptr::{null, null_mut};
+
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_ALREADY_EXISTS, ERROR_MORE_DATA, FALSE, GetLastError, SetLastError,
+};
+use windows_sys::Win32::Storage::FileSystem::READ_CONTROL;
+use windows_sys::Win32::System::JobObjects::{
+    CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK,
+    JOBOBJECT_BASIC_PROCESS_ID_LIST, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation, OpenJobObjectW,
+    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+};
+use windows_sys::Win32::System::SystemServices::{JOB_OBJECT_QUERY, JOB_OBJECT_TERMINATE};
+
+use super::process::Process;
+use super::security::{Ownership, Private};
+use super::{check, has_code, text};
+
+/// The kernel kills its processes when the last handle to it closes.
+#[derive(Debug)]
+pub(crate) struct Job(OwnedHandle);
+
+impl Job {
+    /// This user can [open](Job::open) it by `name`. Where that is taken, or a sandbox allows no
+    /// names, it has none.
+    pub fn for_tree(name: &str) -> io::Result<Job> {
+        let (name, private) = (global(name)?, Private::new()?);
+        // SAFETY: the name has its final NUL, the attributes outlive the call, the handle is new.
+        let (named, is_taken) = unsafe {
+            SetLastError(0);
+            let job = CreateJobObjectW(&private.attributes(), name.as_ptr());
+            let is_taken = GetLastError() == ERROR_ALREADY_EXISTS;
+            (super::own(job), is_taken)
+        };
+        let job = named.ok().filter(|_| !is_taken).map_or_else(unnamed, Ok)?;
+        Job::with_limits(job, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
+    }
+
+    /// While the result lives, the job outlasts those who made it. A name goes with its last handle.
+    pub fn open(name: &str) -> io::Result<Job> {
+        let (name, rights) =
+            (global(name)?, JOB_OBJECT_QUERY | JOB_OBJECT_TERMINATE | READ_CONTROL);
+        // SAFETY: the name has its final NUL, and the handle is new.
+        let job = unsafe { super::own(OpenJobObjectW(rights, FALSE, name.as_ptr())) }?;
+        match Ownership::of(job.as_handle())?.is_trusted {
+            true => Ok(Job(job)),
+            false => Err(super::error(ERROR_ACCESS_DENIED)),
+        }
+    }
+
+    /// What its processes start is not in it.
+    pub fn for_one_process() -> io::Result<Job> {
+        let flags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+        Job::with_limits(unnamed()?, flags)
+    }
+
+    fn with_limits(job: OwnedHandle, flags: u32) -> io::Result<Job> {
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = flags;
+        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        // SAFETY: the value is of the type and size that the class calls for.
+        check(unsafe {
+            SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
+        })?;
+        Ok(Job(job))
+    }
+
+    /// The pids of its processes at one instant, those of jobs inside it included.
+    pub fn pids(&self) -> io::Result<HashSet<u32>> {
+        const HEADER: usize = std::mem::offset_of!(JOBOBJECT_BASIC_PROCESS_ID_LIST, ProcessIdList)
+            / size_of::<usize>();
+        let mut room = 256;
+        loop {
+            let mut words = vec![0usize; HEADER + room];
+            let (job, class) = (self.0.as_raw_handle(), JobObjectBasicProcessIdList);
+            let (list, size) = (words.as_mut_ptr(), size_of_val(&words[..]) as u32);
+            // SAFETY: the buffer has the size that is stated.
+            let asked = check(unsafe {
+                QueryInformationJobObject(job, class, list.cast(), size, null_mut())
+            });
+            // SAFETY: the buffer is large enough and aligned for the type, which is plain data.
+            let header = unsafe { list.cast::<JOBOBJECT_BASIC_PROCESS_ID_LIST>().read() };
+            let listed = header.NumberOfProcessIdsInList as usize;
+            match asked {
+                // A list that fills the buffer may have been cut short without an error.
+                Ok(()) if listed < room => {
+                    return Ok(words[HEADER..][..listed].iter().map(|&pid| pid as u32).collect());
+                }
+                Err(error) if !has_code(&error, ERROR_MORE_DATA) => return Err(error),
+                _ => room *= 4,
+            }
+        }
+    }
+
+    /// Of processes that have been opened by pid, keeps those that are in the job. Asked after the
+    /// opening, the list cannot mean another process by the same pid.
+    pub fn keep_members(&self, processes: &mut Vec<Process>) -> io::Result<()> {
+        if !processes.is_empty() {
+            let listed = self.pids()?;
+            processes.retain(|process| listed.contains(&process.pid()));
+        }
+        Ok(())
+    }
+
+    /// Only asks for it: each process is gone once it has exited.
+    pub fn terminate(&self, code: u32) -> io::Result<()> {
+        // SAFETY: the handle is open.
+        check(unsafe { TerminateJobObject(self.0.as_raw_handle(), code) })
+    }
+}
+
+fn unnamed() -> io::Result<OwnedHandle> {
+    // SAFETY: both pointers may be null, and the handle is new.
+    unsafe { super::own(CreateJobObjectW(null(), null())) }
+}
+
+/// Such a name is also seen from the user's other sessions, and needs no privilege for a job.
+fn global(name: &str) -> io::Result<Vec<u16>> {
+    text::wide(format!(r"Global\orphanless-{name}"))
+}
+
+impl From<OwnedHandle> for Job {
+    fn from(handle: OwnedHandle) -> Job {
+        Job(handle)
+    }
+}
+
+impl AsHandle for Job {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.0.as_handle()
+    }
+}

@@ -1,0 +1,248 @@
+//! Processes. While a handle to one is open, its pid is not given to another.
+
+use std::ffi::{OsString, c_void};
+use std::io;
+use std::os::windows::ffi::OsStringExt;
+use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
+use std::path::PathBuf;
+use std::ptr::null_mut;
+
+use windows_sys::Wdk::System::Threading::{
+    NtQueryInformationProcess, PROCESSINFOCLASS, ProcessBasicInformation,
+    ProcessCommandLineInformation,
+};
+use windows_sys::Win32::Foundation::{
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, ERROR_INVALID_PARAMETER, ERROR_NO_MORE_FILES, FALSE,
+    FILETIME, STILL_ACTIVE, UNICODE_STRING,
+};
+use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
+use windows_sys::Win32::System::Diagnostics::ToolHelp::{
+    CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS,
+};
+use windows_sys::Win32::System::Threading::{
+    GetCurrentProcess, GetExitCodeProcess, GetProcessId, GetProcessTimes, OpenProcess, PEB,
+    PROCESS_BASIC_INFORMATION, PROCESS_NAME_WIN32, PROCESS_QUERY_LIMITED_INFORMATION,
+    PROCESS_SYNCHRONIZE, PROCESS_TERMINATE, PROCESS_VM_READ, QueryFullProcessImageNameW,
+    RTL_USER_PROCESS_PARAMETERS, TerminateProcess,
+};
+
+use super::{check, check_status, event, has_code, text};
+
+/// `ProcessSequenceNumber`, which `windows-sys` does not list.
+const SEQUENCE_NUMBER: PROCESSINFOCLASS = 92;
+const MICROSECONDS_FROM_1601_TO_1970: u64 = 11_644_473_600_000_000;
+
+#[derive(Debug)]
+pub(crate) struct Process(OwnedHandle);
+
+impl Process {
+    /// Opens it to look at and to wait for. `None` if no process has this pid.
+    pub fn open(pid: u32) -> io::Result<Option<Process>> {
+        match open(pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE) {
+            Err(error) if has_code(&error, ERROR_INVALID_PARAMETER) => Ok(None),
+            // Windows ignores the two lowest bits, so that 4243 would open process 4240.
+            opened => Ok(Some(opened?).filter(|process| process.pid() == pid)),
+        }
+    }
+
+    pub fn own() -> io::Result<Process> {
+        // SAFETY: the handle that stands for this process is always valid.
+        unsafe { BorrowedHandle::borrow_raw(GetCurrentProcess()) }.try_clone_to_owned().map(Process)
+    }
+
+    pub fn pid(&self) -> u32 {
+        // SAFETY: the handle is open.
+        unsafe { GetProcessId(self.0.as_raw_handle()) }
+    }
+
+    /// When it was created, in microseconds since 1970.
+    pub fn start(&self) -> io::Result<u64> {
+        let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
+        // SAFETY: each pointer is to a `FILETIME`.
+        check(unsafe {
+            GetProcessTimes(
+                self.0.as_raw_handle(),
+                &mut created,
+                &mut exited,
+                &mut kernel,
+                &mut user,
+            )
+        })?;
+        let ticks = (u64::from(created.dwHighDateTime) << 32) | u64::from(created.dwLowDateTime);
+        Ok((ticks / 10).saturating_sub(MICROSECONDS_FROM_1601_TO_1970))
+    }
+
+    /// The clock can be set back between two starts, so the system's count of processes is asked
+    /// first. Older systems have none.
+    pub fn is_younger_than(&self, other: &Process) -> io::Result<bool> {
+        let number = |process: &Process| process.query::<u64>(SEQUENCE_NUMBER);
+        match (number(self), number(other)) {
+            (Ok(ours), Ok(theirs)) => Ok(ours > theirs),
+            _ => Ok(self.start()? > other.start()?),
+        }
+    }
+
+    pub fn has_exited(&self) -> bool {
+        event::is_signalled(self.0.as_handle())
+    }
+
+    /// Dead, or past the point of no return. A process has its exit code before its pipes close,
+    /// and is signalled only after that.
+    pub fn is_dying(&self) -> bool {
+        self.raw_exit_code().is_ok_and(|code| code != STILL_ACTIVE as u32) || self.has_exited()
+    }
+
+    /// `None` while it runs. The code that stands for that is also one that a process can exit with.
+    pub fn exit_code(&self) -> Option<u32> {
+        self.has_exited().then(|| self.raw_exit_code().ok()).flatten()
+    }
+
+    fn raw_exit_code(&self) -> io::Result<u32> {
+        let mut code = 0;
+        // SAFETY: the pointer is to a `u32`.
+        check(unsafe { GetExitCodeProcess(self.0.as_raw_handle(), &mut code) })?;
+        Ok(code)
+    }
+
+    /// Only asks for it: the process is gone once it [has exited](Process::has_exited).
+    pub fn terminate(&self, code: u32) -> io::Result<()> {
+        let ask = |process: &Process| {
+            // SAFETY: the handle is open.
+            check(unsafe { TerminateProcess(process.0.as_raw_handle(), code) })
+        };
+        match ask(self).or_else(|_| ask(&open(self.pid(), PROCESS_TERMINATE)?)) {
+            Err(_) if self.is_dying() => Ok(()),
+            asked => asked,
+        }
+    }
+
+    /// The pid that its creator had, which may be another's by now. Zero if it had none.
+    pub fn parent_pid(&self) -> io::Result<u32> {
+        let basics: PROCESS_BASIC_INFORMATION = self.query(ProcessBasicInformation)?;
+        Ok(basics.InheritedFromUniqueProcessId as u32)
+    }
+
+    pub fn executable(&self) -> io::Result<PathBuf> {
+        let mut path = vec![0; text::LONGEST];
+        let (handle, mut room) = (self.0.as_raw_handle(), super::length(&path) - 1);
+        // SAFETY: the buffer has the room that is stated.
+        check(unsafe {
+            QueryFullProcessImageNameW(handle, PROCESS_NAME_WIN32, path.as_mut_ptr(), &mut room)
+        })?;
+        Ok(text::from_buffer(&path).into())
+    }
+
+    pub fn command_line(&self) -> io::Result<OsString> {
+        #[repr(C)]
+        struct Answer(UNICODE_STRING, [u16; text::LONGEST]);
+
+        match self.query::<Answer>(ProcessCommandLineInformation) {
+            Ok(Answer(line, units)) => {
+                Ok(OsString::from_wide(&units[..usize::from(line.Length / 2)]))
+            }
+            // Wine cannot be asked.
+            Err(_) => open(self.pid(), PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_VM_READ)?
+                .command_line_in_memory(),
+        }
+    }
+
+    fn command_line_in_memory(&self) -> io::Result<OsString> {
+        let basics: PROCESS_BASIC_INFORMATION = self.query(ProcessBasicInformation)?;
+        let (mut block, mut parameters) =
+            ([PEB::default()], [RTL_USER_PROCESS_PARAMETERS::default()]);
+        self.read_memory(basics.PebBaseAddress, &mut block)?;
+        self.read_memory(block[0].ProcessParameters, &mut parameters)?;
+        let line = parameters[0].CommandLine;
+        let mut units = vec![0; usize::from(line.Length / 2)];
+        self.read_memory(line.Buffer, &mut units)?;
+        Ok(OsString::from_wide(&units))
+    }
+
+    /// Only for types of which any bytes are a value.
+    fn read_memory<T>(&self, from: *const T, into: &mut [T]) -> io::Result<()> {
+        let (handle, size) = (self.0.as_raw_handle(), size_of_val(into));
+        // SAFETY: `from` is an address in the other process, and `into` has the size that is stated.
+        check(unsafe {
+            ReadProcessMemory(handle, from.cast(), into.as_mut_ptr().cast(), size, null_mut())
+        })
+    }
+
+    /// Only for types of which any bytes are a value.
+    fn query<T>(&self, class: PROCESSINFOCLASS) -> io::Result<T> {
+        let mut answer = std::mem::MaybeUninit::<T>::zeroed();
+        let (place, size) = (answer.as_mut_ptr().cast::<c_void>(), size_of::<T>() as u32);
+        // SAFETY: the place has the size that is stated, and holds a value whatever is written.
+        unsafe {
+            let handle = self.0.as_raw_handle();
+            check_status(NtQueryInformationProcess(handle, class, place, size, null_mut()))?;
+            Ok(answer.assume_init())
+        }
+    }
+
+    /// Gives a process that we have started a copy of `handle`, and returns its value there.
+    pub fn give(&self, handle: BorrowedHandle<'_>) -> io::Result<i32> {
+        let (from, to, mut copy) = (handle.as_raw_handle(), self.0.as_raw_handle(), null_mut());
+        // SAFETY: both handles are open, and the copy is not one of this process.
+        check(unsafe {
+            DuplicateHandle(
+                GetCurrentProcess(),
+                from,
+                to,
+                &mut copy,
+                0,
+                FALSE,
+                DUPLICATE_SAME_ACCESS,
+            )
+        })?;
+        // Only 32 bits of a handle have a meaning.
+        Ok(copy as i32)
+    }
+}
+
+impl From<OwnedHandle> for Process {
+    fn from(handle: OwnedHandle) -> Process {
+        Process(handle)
+    }
+}
+
+impl AsHandle for Process {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.0.as_handle()
+    }
+}
+
+fn open(pid: u32, rights: u32) -> io::Result<Process> {
+    // SAFETY: the call takes no pointer, and the handle is new.
+    unsafe { super::own(OpenProcess(rights, FALSE, pid)) }.map(Process)
+}
+
+/// One row of the process table.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub pid: u32,
+    /// As [`Process::parent_pid`].
+    pub parent: u32,
+    pub name: OsString,
+}
+
+/// All processes, also those that cannot be opened.
+pub(crate) fn table() -> io::Result<Vec<Listed>> {
+    // SAFETY: the call takes no pointer, and the handle is new.
+    let snapshot = unsafe { super::own(CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0)) }?;
+    let mut row =
+        PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
+    let mut rows = Vec::new();
+    loop {
+        let read = if rows.is_empty() { Process32FirstW } else { Process32NextW };
+        // SAFETY: the row states its own size.
+        match check(unsafe { read(snapshot.as_raw_handle(), &mut row) }) {
+            Ok(()) => rows.push(Listed {
+                pid: row.th32ProcessID,
+                parent: row.th32ParentProcessID,
+                name: text::from_buffer(&row.szExeFile),
+            }),
+            Err(error) if has_code(&error, ERROR_NO_MORE_FILES) => return Ok(rows),
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Streams that somebody else has opened. Every call on one may block: on a synchronous handle
+//! even a question waits for a read that is under way, in whichever process.
+
+use std::io::{self, IsTerminal};
+use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
+use std::ptr::{null, null_mut};
+
+use windows_sys::Wdk::Storage::FileSystem::{
+    FILE_PIPE_CLOSING_STATE, FILE_PIPE_DISCONNECTED_STATE, FILE_PIPE_LOCAL_INFORMATION,
+    FilePipeLocalInformation, NtQueryInformationFile, NtReadFile, NtWriteFile,
+};
+use windows_sys::Win32::Foundation::{
+    CompareObjectHandles, ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED, HANDLE,
+    NTSTATUS, STATUS_BUFFER_OVERFLOW, STATUS_END_OF_FILE, STATUS_PENDING, STATUS_PIPE_EMPTY,
+};
+use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_CHAR, FILE_TYPE_PIPE, GetFileType};
+use windows_sys::Win32::System::Console::GetConsoleMode;
+use windows_sys::Win32::System::IO::{CancelIoEx, IO_STATUS_BLOCK};
+use windows_sys::Win32::System::Pipes::PeekNamedPipe;
+
+use super::event::{self, Event};
+use super::{check, check_status, has_code, length};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// Or a socket.
+    Pipe,
+    Console,
+    /// Such as `NUL`.
+    Device,
+    File,
+}
+
+pub(crate) fn kind(handle: BorrowedHandle<'_>) -> Kind {
+    // SAFETY: the handle is open, and the pointer is to a `u32`.
+    unsafe {
+        match GetFileType(handle.as_raw_handle()) {
+            FILE_TYPE_PIPE => Kind::Pipe,
+            FILE_TYPE_CHAR if GetConsoleMode(handle.as_raw_handle(), &mut 0) != 0 => Kind::Console,
+            FILE_TYPE_CHAR => Kind::Device,
+            _ => Kind::File,
+        }
+    }
+}
+
+/// Whether a person reads it: at a console, or at the terminal of Git Bash, which is a pipe.
+pub(crate) fn is_terminal(handle: BorrowedHandle<'_>) -> bool {
+    handle.is_terminal()
+}
+
+/// Whether one is a copy of the other, as after `2>&1`.
+pub(crate) fn are_the_same(one: BorrowedHandle<'_>, other: BorrowedHandle<'_>) -> bool {
+    // SAFETY: both handles are open.
+    unsafe { CompareObjectHandles(one.as_raw_handle(), other.as_raw_handle()) != 0 }
+}
+
+/// Whether the error says that the other end of a pipe has gone.
+pub(crate) fn is_hang_up(error: &io::Error) -> bool {
+    let codes = [ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED];
+    codes.into_iter().any(|code| has_code(error, code))
+}
+
+/// How many bytes wait in a pipe. It fails once the pipe is empty and its writer has gone.
+pub(crate) fn unread_bytes(pipe: BorrowedHandle<'_>) -> io::Result<usize> {
+    let (pipe, mut count) = (pipe.as_raw_handle(), 0);
+    // SAFETY: the one pointer that is not null is to a `u32`.
+    check(unsafe { PeekNamedPipe(pipe, null_mut(), 0, null_mut(), &mut count, null_mut()) })?;
+    Ok(count as usize)
+}
+
+/// Whether the other end of a pipe has gone. Unlike a read it tells so behind unread bytes too.
+pub(crate) fn has_hung_up(pipe: BorrowedHandle<'_>) -> bool {
+    let (mut outcome, mut info) =
+        (IO_STATUS_BLOCK::default(), FILE_PIPE_LOCAL_INFORMATION::default());
+    let (place, size) = ((&raw mut info).cast(), size_of::<FILE_PIPE_LOCAL_INFORMATION>() as u32);
+    // SAFETY: the place is of the type and size that the class calls for. The call is never pending.
+    let asked = check_status(unsafe {
+        NtQueryInformationFile(
+            pipe.as_raw_handle(),
+            &mut outcome,
+            place,
+            size,
+            FilePipeLocalInformation,
+        )
+    });
+    match asked {
+        Ok(()) => {
+            [FILE_PIPE_CLOSING_STATE, FILE_PIPE_DISCONNECTED_STATE].contains(&info.NamedPipeState)
+        }
+        Err(error) => is_hang_up(&error),
+    }
+}
+
+/// Reads and writes that wait, whether or not the handle was opened for overlapped use. One thread
+/// at a time may read or write.
+#[derive(Debug)]
+pub(crate) struct Blocking {
+    handle: OwnedHandle,
+    done: Event,
+}
+
+impl Blocking {
+    pub fn new(handle: OwnedHandle) -> io::Result<Blocking> {
+        Ok(Blocking { handle, done: Event::new()? })
+    }
+
+    /// `None` at the end. No bytes are not the end: a message can be empty, or a pipe set not to wait.
+    pub fn read(&self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+        let (place, size) = (buffer.as_mut_ptr().cast(), length(buffer));
+        // SAFETY: the buffer has that size, and `complete` returns only when the read is over.
+        let (status, count) = self.complete(|file, done, outcome| unsafe {
+            NtReadFile(file, done, None, null(), outcome, place, size, null(), null())
+        });
+        match check_status(status) {
+            _ if status == STATUS_END_OF_FILE => Ok(None),
+            _ if status == STATUS_PIPE_EMPTY => Ok(Some(0)),
+            // The rest of a long message comes with the next read.
+            _ if status == STATUS_BUFFER_OVERFLOW => Ok(Some(count)),
+            Err(error) if is_hang_up(&error) => Ok(None),
+            read => read.map(|()| Some(count)),
+        }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        let (place, size) = (bytes.as_ptr().cast(), length(bytes));
+        // SAFETY: as in `read`.
+        let (status, count) = self.complete(|file, done, outcome| unsafe {
+            NtWriteFile(file, done, None, null(), outcome, place, size, null(), null())
+        });
+        match check_status(status) {
+            Err(error) if is_hang_up(&error) => Err(super::error(ERROR_BROKEN_PIPE)),
+            written => written.map(|()| count),
+        }
+    }
+
+    fn complete(
+        &self,
+        begin: impl FnOnce(HANDLE, HANDLE, *mut IO_STATUS_BLOCK) -> NTSTATUS,
+    ) -> (NTSTATUS, usize) {
+        let mut outcome = IO_STATUS_BLOCK::default();
+        let done = self.done.as_handle();
+        let mut status = begin(self.handle.as_raw_handle(), done.as_raw_handle(), &raw mut outcome);
+        if status == STATUS_PENDING {
+            // The system still holds the buffer, so there is no way out but the end of the call.
+            while event::wait_any(&[done], None).is_err() {}
+            // SAFETY: of the two fields of the union, the system has written this one.
+            status = unsafe { outcome.Anonymous.Status };
+        }
+        (status, outcome.Information)
+    }
+
+    /// Makes a read or write that another thread is waiting in fail. It takes no bytes with it.
+    pub fn interrupt(&self) {
+        // SAFETY: the handle is open. With no call under way nothing happens.
+        unsafe { CancelIoEx(self.handle.as_raw_handle(), null()) };
+    }
+}
+
+impl AsHandle for Blocking {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.handle.as_handle()
+    }
+}
