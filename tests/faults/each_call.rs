@@ -125,6 +125,11 @@ fn a_relay_between_pipes_loses_no_byte_unsaid() {
 }
 
 #[test]
+fn a_splicing_relay_loses_no_byte_unsaid() {
+    fail_each_call(Scenario::Spliced);
+}
+
+#[test]
 fn a_relay_between_sockets_loses_no_byte_unsaid() {
     fail_each_call(Scenario::Sockets);
 }

@@ -6,7 +6,7 @@ use crate::calls::Failure;
 use crate::injector::{Call, Injector};
 use crate::outcome::Outcome;
 use crate::scenario::Scenario::{self, *};
-use crate::support::ENDLESS;
+use crate::support::{ENDLESS, require};
 
 const STOPS: [Scenario; 4] = [Keyed, OwnerKilled, SupervisorKilled, GuardKilled];
 
@@ -68,7 +68,7 @@ fn without_nowait_the_pipes_are_opened_again() {
 fn without_nowait_and_reopening_each_transfer_is_asked_for() {
     let refused =
         [("preadv2", EOPNOTSUPP), ("pwritev2", EOPNOTSUPP), ("reopen", EACCES), ("splice", ENOSYS)];
-    without(&refused, &[Pipes], |outcome| {
+    without(&refused, &[Spliced], |outcome| {
         outcome.assert_unharmed();
         assert!(outcome.log.count("poll") >= outcome.stdout.len() / libc::PIPE_BUF);
     });
@@ -82,11 +82,30 @@ fn pipes_that_cannot_grow_carry_every_byte() {
 #[test]
 fn without_splice_bulk_is_copied() {
     for errno in [ENOSYS, EPERM, EINVAL] {
-        without(&[("splice", errno)], &[Pipes], |outcome| {
+        without(&[("splice", errno)], &[Spliced], |outcome| {
             outcome.assert_unharmed();
             assert!(outcome.log.count("splice") <= 2, "each relay asks once");
         });
     }
+}
+
+#[test]
+fn without_vmsplice_bulk_is_copied() {
+    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    if !require(setting.is_ok_and(|setting| !setting.contains("[never]")), "no huge pages") {
+        return;
+    }
+    for errno in [ENOSYS, EPERM] {
+        without(&[("vmsplice", errno)], &[Pipes], |outcome| {
+            outcome.assert_unharmed();
+            assert!(outcome.log.count("vmsplice") <= 2, "each relay asks once");
+        });
+    }
+}
+
+#[test]
+fn without_tee_a_stream_is_taken_to_have_no_packets() {
+    without(&[("tee", EPERM)], &[Pipes], Outcome::assert_unharmed);
 }
 
 /// The daemon of the other scenarios is the one kind of process that tracking can miss.

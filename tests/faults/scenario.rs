@@ -13,7 +13,7 @@ use crate::injector::{Injector, Rule};
 use crate::outcome::Outcome;
 use crate::support::{Process, Scene, pattern, until};
 
-/// Enough for a relay to change to large pipes and `splice`.
+/// Enough for a relay to change to its way for bulk data.
 const BULK: usize = 400_000;
 /// A run that makes more calls than this is spinning.
 const MOST_CALLS: usize = 20_000;
@@ -26,6 +26,8 @@ pub enum Scenario {
     /// A session copies its input to its output through pipes, and exits.
     Pipes,
     Sockets,
+    /// As `Pipes`, with `--stdio splice`.
+    Spliced,
     /// A run with a key, a hook and a report, whose root exits and leaves helpers.
     Keyed,
     OwnerKilled,
@@ -40,7 +42,7 @@ impl Scenario {
     /// The guard's exit code where nothing fails, if it exits.
     pub fn exit_code(self) -> Option<i32> {
         match self {
-            Pipes | Sockets | Keyed => Some(0),
+            Pipes | Sockets | Spliced | Keyed => Some(0),
             SupervisorKilled => Some(125),
             OwnerKilled | GuardKilled | Terminated => None,
         }
@@ -48,7 +50,7 @@ impl Scenario {
 
     pub fn cause(self) -> &'static str {
         match self {
-            Pipes | Sockets => "stdin-end",
+            Pipes | Sockets | Spliced => "stdin-end",
             Keyed => "provider-exited",
             OwnerKilled => "owner-gone",
             SupervisorKilled | GuardKilled => "supervisor-lost",
@@ -57,11 +59,12 @@ impl Scenario {
     }
 
     pub fn output(self) -> Vec<u8> {
-        pattern(if matches!(self, Pipes | Sockets) { BULK } else { 0 })
+        pattern(if matches!(self, Pipes | Sockets | Spliced) { BULK } else { 0 })
     }
 
     fn command(self, scene: &Scene, reap_timeout: &str) -> Command {
         let (options, steps) = match self {
+            Spliced => ("--lifetime session --stdin-grace 100s --stdio splice", "up cat".into()),
             Pipes | Sockets => ("--lifetime session --stdin-grace 100s", "up cat".into()),
             Keyed => ("--key k --on-stop echo>>hooked", format!("{ESCAPEES} up")),
             OwnerKilled => ("--lifetime session --stdin-grace 10ms", format!("{ESCAPEES} up hang")),

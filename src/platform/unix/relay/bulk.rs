@@ -208,7 +208,9 @@ impl Bulk {
         // Half, so that the reader has one batch to read while the next is put in.
         let is_batched = self.is_exact && self.source_size.is_some();
         self.batch = growth::size_of(sink).filter(|_| is_batched).unwrap_or(0).min(LARGE_PIPE) / 2;
-        self.handing_over |= self.can_hand_over && self.growth.is_some();
+        // The way to a socket leads through a large pipe, which needs the same right as growing.
+        let has_a_way = sink.kind() == Kind::Pipe || self.growth.is_some();
+        self.handing_over |= self.can_hand_over && has_a_way;
     }
 
     /// Returns whether the load has passed.
