@@ -1,10 +1,12 @@
 //! A running child.
 
 use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::closer::Closer;
-use super::link::{Link, RemoteState, after};
+use super::link::{Link, RemoteState, after, lock};
+use super::output::{self, Output};
 use crate::model::error::Error;
 use crate::model::plan::Plan;
 use crate::model::policy::Lifetime;
@@ -20,10 +22,22 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(1);
 /// How long a run that can no longer get ready has to give its whole report.
 const REPORT_LIMIT: Duration = Duration::from_millis(100);
 
+/// The children that have been given up. Their connections stay open, since a supervisor takes the
+/// end of its own for a close.
+static DETACHED: Mutex<Vec<Child>> = Mutex::new(Vec::new());
+
+/// Lets go of the detached children that have ended.
+pub(super) fn reap_detached() {
+    // In a fork of the host, the lock may be held by a thread that is not there.
+    if let Ok(mut detached) = DETACHED.try_lock() {
+        detached.retain(Child::is_ours_and_running);
+    }
+}
+
 /// A supervised child and its whole tree. **Dropping it closes it**, and waits for that. In a
 /// forked copy of the process that spawned it, dropping it does nothing.
 ///
-/// No method consumes it, and each that gives a [`Report`] can be called again.
+/// Each method that gives a [`Report`] leaves it in place, and can be called again.
 ///
 /// On Unix it is `AsFd`: the descriptor is readable when there is news, and for good once the run has
 /// ended. Call [`try_wait`](Child::try_wait) then, which takes all the news that there is. Never
@@ -55,8 +69,8 @@ pub struct Child {
     closer: Closer,
     lifetime: Lifetime,
     has_tail: bool,
-    /// The process that closes it when it is dropped. A fork of that one has a copy of this value.
-    closed_by: Option<u32>,
+    /// A fork of that process has only a copy of this value.
+    spawned_by: u32,
 }
 
 impl Child {
@@ -72,12 +86,17 @@ impl Child {
             closer: Closer::new(link),
             lifetime: plan.policy.lifetime,
             has_tail: plan.keep_tail,
-            closed_by: Some(std::process::id()),
+            spawned_by: std::process::id(),
         }
     }
 
     pub(super) fn link(&self) -> &Link {
         &self.closer.link
+    }
+
+    fn is_ours_and_running(&self) -> bool {
+        self.spawned_by == std::process::id()
+            && self.closer.outcome_by(Some(Instant::now())).is_none()
     }
 
     /// The process id of the root, which is the program that was started.
@@ -105,13 +124,39 @@ impl Child {
     /// in [`stderr`](Child::stderr) never holds the child back: what does not fit into the pipe
     /// is dropped, and the [tail](Child::stderr_tail) has the end.
     pub fn wait(&mut self) -> Result<Report, Error> {
-        if self.lifetime != Lifetime::Session {
-            self.stdin = None;
-        }
+        self.end_input();
         if self.stderr.is_some() {
             self.link().ask(Request::Abandon(STDERR));
         }
         Ok(self.closer.outcome())
+    }
+
+    /// Waits as [`wait`](Child::wait) does, and collects the outputs that are piped and still in
+    /// this value.
+    pub fn wait_with_output(mut self) -> Result<Output, Error> {
+        self.end_input();
+        let pipes = [self.stdout.take().map(Into::into), self.stderr.take().map(Into::into)];
+        output::collect(pipes, &self.closer)
+    }
+
+    /// Gives the child up, without waiting and without closing it. It runs on until it exits or
+    /// this process ends. After [`begin_close`](Child::begin_close), this is the way to let go of a
+    /// child without blocking.
+    ///
+    /// Stdin is closed, though never a session's. What the child writes to an output that is still
+    /// in this value is discarded. Once it has ended, the next `spawn` or `detach` reaps it.
+    pub fn detach(mut self) {
+        self.end_input();
+        self.abandon_unread_outputs();
+        lock(&DETACHED).push(self);
+        reap_detached();
+    }
+
+    /// For a session that would be a close, which nobody has asked for.
+    fn end_input(&mut self) {
+        if self.lifetime != Lifetime::Session {
+            self.stdin = None;
+        }
     }
 
     /// Waits as [`wait`](Child::wait) does, for at most `limit`, and leaves the streams alone.
@@ -251,8 +296,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let is_ours = self.closed_by == Some(std::process::id());
-        if is_ours && self.closer.outcome_by(Some(Instant::now())).is_none() {
+        if self.is_ours_and_running() {
             self.stop(Request::Close);
         }
     }

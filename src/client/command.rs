@@ -1,19 +1,20 @@
 //! The description of a child, and the ways to run it.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::child::Child;
-use super::output::{self, Output};
+use super::output::Output;
 use super::stdio::Stdio;
-use super::{init, spawn};
+use super::{bridge, init, spawn};
 use crate::model::error::Error;
 use crate::model::plan::{Bytes, PROTOCOL, Plan};
 use crate::model::policy::{Close, Lifetime, StdioMode};
 use crate::model::report::Report;
-use crate::platform::contract::host::{Handles, Host as _, Stream};
+use crate::platform::contract::host::{HOST_VARIABLE, Handles, Host as _, Stream};
 use crate::platform::{Handle, Host};
 use crate::supervisor;
 
@@ -39,6 +40,12 @@ const INHERITED: [&Stream; 3] = [&Stream::Inherit; 3];
 /// ```
 #[derive(Clone, Debug)]
 pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    /// Changes to the environment, in order. `None` removes the variable.
+    env: Vec<(OsString, Option<OsString>)>,
+    cwd: Option<PathBuf>,
+    /// The other options.
     pub(super) plan: Plan,
     streams: [Option<Stdio>; 3],
     pub(super) report_to: Option<Arc<Handle>>,
@@ -49,9 +56,12 @@ pub struct Command {
 impl Command {
     /// Describes a run of `program`. A name without a `/` is looked for on the child's `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Command {
-        let plan = Plan { protocol: PROTOCOL, program: Bytes::of(program), ..Plan::default() };
         Command {
-            plan,
+            program: program.as_ref().into(),
+            args: Vec::new(),
+            env: Vec::new(),
+            cwd: None,
+            plan: Plan { protocol: PROTOCOL, ..Plan::default() },
             streams: Default::default(),
             report_to: None,
             passed: Vec::new(),
@@ -71,7 +81,8 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Command {
-        self.with(|plan| plan.args.extend(args.into_iter().map(Bytes::of)))
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
     }
 
     /// Sets a variable for the child. It never applies to the supervisor.
@@ -84,24 +95,29 @@ impl Command {
         &mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> &mut Command {
-        let changes =
-            variables.into_iter().map(|(name, value)| (Bytes::of(name), Some(Bytes::of(value))));
-        self.with(|plan| plan.env.extend(changes))
+        let changes = variables
+            .into_iter()
+            .map(|(name, value)| (name.as_ref().into(), Some(value.as_ref().into())));
+        self.env.extend(changes);
+        self
     }
 
     /// Keeps a variable from the child.
     pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Command {
-        self.with(|plan| plan.env.push((Bytes::of(name), None)))
+        self.env.push((name.as_ref().into(), None));
+        self
     }
 
     /// Drops the inherited variables, and those set so far. The child still gets `ORPHANLESS_ID`.
     pub fn env_clear(&mut self) -> &mut Command {
-        self.with(|plan| (plan.env_clear, plan.env) = (true, Vec::new()))
+        self.env.clear();
+        self.with(|plan| plan.env_clear = true)
     }
 
     /// Sets the child's working folder. A relative program is found from there.
     pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Command {
-        self.with(|plan| plan.cwd = Some(Bytes::of(folder.as_ref())))
+        self.cwd = Some(folder.as_ref().into());
+        self
     }
 
     /// Sets stdin. The default is to inherit it, and for [`output`](Command::output) null.
@@ -243,6 +259,70 @@ impl Command {
         self
     }
 
+    /// The program, as it was given to [`new`](Command::new).
+    pub fn get_program(&self) -> &OsStr {
+        &self.program
+    }
+
+    /// The arguments, without the program.
+    pub fn get_args(&self) -> impl ExactSizeIterator<Item = &OsStr> {
+        self.args.iter().map(OsString::as_os_str)
+    }
+
+    /// The variables that have been set, or with `None` removed, in the order of their names.
+    /// Inherited ones are not among them.
+    pub fn get_envs(&self) -> impl ExactSizeIterator<Item = (&OsStr, Option<&OsStr>)> {
+        let mut latest: BTreeMap<&OsStr, _> =
+            self.env.iter().map(|(name, value)| (&**name, value.as_deref())).collect();
+        latest.retain(|_, value| value.is_some() || !self.plan.env_clear);
+        latest.into_iter()
+    }
+
+    /// The child's working folder, if one has been set.
+    pub fn get_current_dir(&self) -> Option<&Path> {
+        self.cwd.as_deref()
+    }
+
+    /// Gives a [`std::process::Command`] that runs this child under supervision, for code that
+    /// takes that type, and so for any async runtime. The tree ends when this process does.
+    ///
+    /// ```standalone_crate
+    /// # orphanless::init_before_main!();
+    /// # fn main() -> std::io::Result<()> {
+    /// let mut shell: std::process::Command = orphanless::Command::new("sh").into_std()?;
+    /// let output = shell.args(["-c", "sleep 600 & echo started"]).output()?;
+    /// assert_eq!(output.stdout, b"started\n");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// What that command starts behaves as `orphanless -- PROGRAM` does. It exits once the whole
+    /// tree has, with the root's status, and its id is not the root's. Killing it, as a runtime's
+    /// `kill_on_drop` does, returns at once and stops the tree politely in the background. A
+    /// program that cannot be started is no error of `spawn`, but the status 126 or 127 and a line
+    /// on stderr. Use [`report`](Command::report) to learn more than the status.
+    ///
+    /// Arguments and streams can be set on the result. So can variables and the working folder,
+    /// but they then apply to the supervisor as well. Never call `env_clear` on it, since a
+    /// variable carries the options: call [ours](Command::env_clear) first.
+    ///
+    /// # Errors
+    ///
+    /// A bad option or a missing supervisor, as for [`spawn`](Command::spawn). The standard
+    /// library cannot pass on a descriptor, so `pass_fd` and `report_fd` are refused.
+    #[allow(clippy::wrong_self_convention, reason = "it ends a chain of `&mut` calls")]
+    pub fn into_std(&self) -> Result<std::process::Command, Error> {
+        for (is_set, option) in
+            [(self.report_to.is_some(), "report_fd"), (!self.passed.is_empty(), "pass_fd")]
+        {
+            if is_set {
+                let problem = "a `std::process::Command` cannot pass on a descriptor".into();
+                return Err(Error::InvalidOption { option, problem });
+            }
+        }
+        let streams = self.streams.each_ref().map(|set| set.as_ref().map(|set| &set.0));
+        bridge::to_std(self.whole_plan()?, streams, &self.supervisor_path()?)
+    }
+
     /// Starts the child, and returns once it runs the program.
     ///
     /// # Errors
@@ -265,15 +345,28 @@ impl Command {
     pub fn output(&mut self) -> Result<Output, Error> {
         let mut child = self.spawn_with([&Stream::Null, &Stream::Piped, &Stream::Piped])?;
         child.stdin = None;
-        output::collect(&mut child)
+        child.wait_with_output()
     }
 
     fn spawn_with(&self, defaults: [&Stream; 3]) -> Result<Child, Error> {
-        self.plan.check()?;
-        spawn::spawn(self.plan.clone(), &self.handles(defaults), &self.supervisor_path()?)
+        spawn::spawn(self.whole_plan()?, &self.handles(defaults), &self.supervisor_path()?)
     }
 
-    pub(super) fn supervisor_path(&self) -> Result<PathBuf, Error> {
+    fn whole_plan(&self) -> Result<Plan, Error> {
+        let change = |(name, value): &(OsString, Option<OsString>)| {
+            (Bytes::of(name), value.as_ref().map(Bytes::of))
+        };
+        let plan = Plan {
+            program: Bytes::of(&self.program),
+            args: self.args.iter().map(Bytes::of).collect(),
+            env: self.env.iter().map(change).collect(),
+            cwd: self.cwd.as_ref().map(Bytes::of),
+            ..self.plan.clone()
+        };
+        plan.check().map(|()| plan)
+    }
+
+    fn supervisor_path(&self) -> Result<PathBuf, Error> {
         self.supervisor.as_deref().map_or_else(init::own_supervisor, spawn::search_path)
     }
 
@@ -294,15 +387,40 @@ impl Command {
     /// It returns only if an option is bad, a stream is piped, or this process has other threads or
     /// cannot tell. Any later failure is a line on stderr and the exit status 125, 126 or 127.
     pub fn exec(&mut self) -> Error {
-        let (mut plan, handles) = (self.plan.clone(), self.handles(INHERITED));
+        let handles = self.handles(INHERITED);
         let mut named = handles.streams.into_iter().zip(["stdin", "stdout", "stderr"]);
         if let Some((_, option)) = named.find(|(stream, _)| matches!(stream, Stream::Piped)) {
             let problem = "after `exec` nobody would hold the pipe".into();
             return Error::InvalidOption { option, problem };
         }
-        match plan.check().and_then(|()| Host::take_over(&handles, &mut plan)) {
-            Ok(()) => supervisor::exec(plan),
-            Err(error) => error,
-        }
+        let prepare = |mut plan| Host::take_over(&handles, &mut plan).map(|()| plan);
+        self.whole_plan().and_then(prepare).map_or_else(|error| error, supervisor::exec)
+    }
+}
+
+/// Takes over the program, the arguments, the changes to the environment with `env_clear`, and the
+/// working folder.
+///
+/// The standard library does not show the rest, so **set it again**: the three streams, and on
+/// Unix `uid`, `gid`, `arg0` and `process_group`. A `pre_exec` closure is not run, and on Windows
+/// a `raw_arg` is quoted like any other argument.
+///
+/// ```
+/// let mut theirs = std::process::Command::new("git");
+/// theirs.arg("status").env("LANG", "C");
+/// let ours = orphanless::Command::from(theirs);
+/// assert_eq!(ours.get_program(), "git");
+/// ```
+impl From<std::process::Command> for Command {
+    fn from(mut theirs: std::process::Command) -> Command {
+        let mut ours = Command::new(theirs.get_program());
+        ours.args.extend(theirs.get_args().map(OsStr::to_owned));
+        ours.env
+            .extend(theirs.get_envs().map(|(name, value)| (name.into(), value.map(Into::into))));
+        ours.cwd = theirs.get_current_dir().map(Path::to_owned);
+        // There is no getter for `env_clear`, but after it a removal needs no entry, and gets none.
+        theirs.env_remove(HOST_VARIABLE);
+        ours.plan.env_clear = !theirs.get_envs().any(|(name, _)| name == HOST_VARIABLE);
+        ours
     }
 }

@@ -1,5 +1,6 @@
 //! The owner's side: starting a supervisor, and talking to it.
 
+mod bridge;
 pub(crate) mod child;
 pub(crate) mod closer;
 pub(crate) mod command;

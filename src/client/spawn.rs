@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::child::Child;
+use super::child::{self, Child};
 use super::link::{Link, RemoteState};
 use crate::model::error::{Error, StartError};
 use crate::model::native;
@@ -25,6 +25,7 @@ const HELLO_LIMIT: Duration = Duration::from_secs(20);
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 pub(super) fn spawn(mut plan: Plan, handles: &Handles, supervisor: &Path) -> Result<Child, Error> {
+    child::reap_detached();
     plan.keep_tail = plan.stdio != StdioMode::Direct
         && matches!(handles.streams[2], Stream::Piped | Stream::Null);
     let args = [GUARD_OPTION.into(), start_of_command([&plan.program.0[..]].into_iter()).into()];

@@ -1,6 +1,6 @@
 //! What the library offers on Linux and macOS only.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
 use super::child::Child;
@@ -18,6 +18,24 @@ impl Command {
     /// [`Stdio`](crate::Stdio), the command holds it open until it is dropped.
     pub fn report_fd(&mut self, descriptor: impl Into<OwnedFd>) -> &mut Command {
         (self.plan.report, self.report_to) = (None, Some(Arc::new(descriptor.into())));
+        self
+    }
+
+    /// Gives the child `descriptor` under this `number`, which is above 2. As with a
+    /// [`Stdio`](crate::Stdio), the command holds it open until it is dropped. The supervisor
+    /// keeps no copy, so the other end sees the child's close.
+    ///
+    /// ```standalone_crate
+    /// # orphanless::init_before_main!();
+    /// # fn main() -> std::io::Result<()> {
+    /// let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    /// orphanless::Command::new("sh").args(["-c", "echo hi >&3"]).pass_fd(3, theirs).status()?;
+    /// assert_eq!(std::io::read_to_string(ours)?, "hi\n");
+    /// # Ok(()) }
+    /// ```
+    pub fn pass_fd(&mut self, number: RawFd, descriptor: impl Into<OwnedFd>) -> &mut Command {
+        self.passed.retain(|(earlier, _)| *earlier != number);
+        self.passed.push((number, Arc::new(descriptor.into())));
         self
     }
 }

@@ -13,6 +13,10 @@ use super::signal::Signal;
 
 /// Why a call failed. It converts into an [`io::Error`] of the kind that [`kind`](Error::kind)
 /// gives, which for a failed spawn is the kind that `std::process` would have given.
+///
+/// Its message includes the system's reason, so [`source`](std::error::Error::source) does not
+/// return that again. The variants that have one hold it in their field `source`.
+// Written as `r#source`, a field is not taken for the source.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -50,27 +54,31 @@ pub enum Error {
         interpreter: Option<PathBuf>,
     },
     /// The program cannot be started for another reason, such as its permissions.
-    #[error("program {program:?} cannot be started: {source}")]
+    #[error("program {program:?} cannot be started: {}", .r#source)]
     #[non_exhaustive]
     CannotStart {
         /// The program as it was named.
         program: OsString,
         /// The system's reason.
-        source: io::Error,
+        r#source: io::Error,
     },
     /// The working folder is missing or cannot be entered.
-    #[error("working folder {path:?} cannot be entered: {source}")]
+    #[error("working folder {path:?} cannot be entered: {}", .r#source)]
     #[non_exhaustive]
     WorkingDirectory {
         /// The folder as it was named.
         path: PathBuf,
         /// The system's reason.
-        source: io::Error,
+        r#source: io::Error,
     },
-    /// The owner was gone before the provider could be started.
-    #[error("the owner is already gone, so nothing was started")]
+    /// The owner was gone before the provider could be started. It is the process that
+    /// [`Command::owner_pid`](crate::Command::owner_pid) names, if that was called.
+    #[error(
+        "the owner is already gone, so nothing was started; name a living process as the owner"
+    )]
     OwnerGone,
     /// Another tree holds the key, or the last one that did has not been proven gone.
+    /// [`Command::key_wait`](crate::Command::key_wait) waits for it.
     #[error("key {key:?} is held: {reason}")]
     #[non_exhaustive]
     KeyHeld {
@@ -92,13 +100,13 @@ pub enum Error {
     #[error("the provider has already exited")]
     RootExited,
     /// The system refused something else that was needed.
-    #[error("cannot {action}: {source}")]
+    #[error("cannot {action}: {}", .r#source)]
     #[non_exhaustive]
     System {
         /// What was being done.
         action: String,
         /// The system's reason.
-        source: io::Error,
+        r#source: io::Error,
     },
 }
 
@@ -256,6 +264,8 @@ impl StartError {
             StartError::Exec { errno } | StartError::Folder { errno } => *errno,
             StartError::System { errno, .. } => *errno,
             StartError::Interpreter { .. } => NOT_FOUND,
+            StartError::OwnerGone => return format!("{error} with --owner-pid"),
+            StartError::KeyHeld { .. } => return format!("{error} (--key-wait waits for a key)"),
             _ => return error.to_string(),
         };
         let hint = if matches!(self, StartError::Folder { .. }) { "; check --cwd" } else { "" };

@@ -81,9 +81,10 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
     Ok(Claim::Granted(lock))
 }
 
-pub(crate) const CONTENDED: &str = "another start has it; wait for it with --key-wait";
-const WAIT: &str = "wait for it with --key-wait";
-const RECLAIM: &str = "`orphanless reclaim` lists what is left, and stops it with --kill";
+pub(crate) const CONTENDED: &str = "another start has it; wait for it";
+const WAIT: &str = "wait for it";
+const RECLAIM: &str =
+    "`orphanless reclaim` lists what is left, and `orphanless reclaim --kill` stops it";
 
 fn held_by(record: &Record) -> String {
     let Record { processes, command, label, .. } = record;

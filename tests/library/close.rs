@@ -186,3 +186,17 @@ fn a_close_waits_for_the_stop_hook() {
         assert_eq!(scene.lines("hook"), ["close"]);
     });
 }
+
+#[test]
+fn a_report_that_is_read_late_gets_the_whole_drain_timeout() {
+    alone(|scene| {
+        nix::unistd::mkfifo("fifo", nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let mut child =
+            spawn_up(scene, standin(scene, "up hang").report("fifo").drain_timeout(ENDLESS));
+        child.begin_close();
+        // Longer than a supervisor otherwise gets for its exit.
+        assert_eq!(child.wait_timeout(std::time::Duration::from_millis(1500)).unwrap(), None);
+        assert!(std::fs::read_to_string("fifo").unwrap().contains("finished"));
+        assert_eq!(child.wait().unwrap().error, None);
+    });
+}

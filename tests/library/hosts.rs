@@ -162,3 +162,61 @@ fn a_provider_can_be_a_host_in_turn() {
         crate::stage::assert_all_gone(&child.kill().unwrap());
     });
 }
+
+#[test]
+fn a_child_that_was_detached_or_started_through_std_still_ends_with_its_host() {
+    for steps in ["spawn detach", "into-std"] {
+        let scene = Scene::new();
+        let mut host = start_up(&scene, &format!("init {steps} say:up hang"));
+        scene.saw("host", "up");
+        host.kill();
+        assert_nothing_is_left(&scene, "owner-gone");
+    }
+}
+
+#[test]
+fn what_a_fork_of_the_host_drops_is_still_the_hosts() {
+    alone(|scene| {
+        let child = crate::stage::spawn_up(scene, &mut standin(scene, "up await-file:go"));
+        let registry = orphanless::Registry::at("state");
+        let published = registry.publish("own", 80).unwrap();
+        let (mut child, _published) = crate::sys::in_a_fork((child, published), drop);
+        assert!(registry.discover("own", std::time::Duration::ZERO).unwrap().is_some());
+        fs::write(scene.path("go"), "").unwrap();
+        assert_eq!(child.wait().unwrap().cause, orphanless::Cause::ProviderExited);
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_host_with_file_capabilities_is_told_so() {
+    use std::os::unix::process::CommandExt;
+
+    let scene = Scene::new();
+    let copy = copy_of_host(&scene);
+    if !can_act_as_nobody() || !require(crate::sys::give_capability(&copy), "no file capabilities")
+    {
+        return;
+    }
+    fs::write(scene.path("journal"), "").unwrap();
+    for (name, mode) in [("host", 0o755), ("journal", 0o666), ("", 0o711)] {
+        fs::set_permissions(scene.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    let mut host = scene.command(&hosting(&scene, &copy, "init spawn", "up"));
+    let said = Started(host.uid(NOBODY).gid(NOBODY).spawn().unwrap()).finish().stderr;
+    let said = String::from_utf8_lossy(&said);
+    assert!(said.contains("file capabilities") && said.contains("Command::supervisor"), "{said}");
+}
+
+#[test]
+fn an_owner_that_is_gone_is_an_error_with_a_way_out() {
+    alone(|scene| {
+        let mut owner = scene.start(&["true"]);
+        owner.wait();
+        let error = standin(scene, "up").owner_pid(owner.id()).spawn().unwrap_err().to_string();
+        assert!(error.contains("name a living process") && !error.contains("--"), "{error}");
+        let words = scene.supervised(&format!("--owner-pid {}", owner.id()), &["true"]);
+        let said = String::from_utf8(scene.run(&words).stderr).unwrap();
+        assert!(said.contains("as the owner with --owner-pid"), "{said}");
+    });
+}

@@ -71,3 +71,33 @@ pub fn give_up_signalling_others() -> bool {
             }
     }
 }
+
+/// Runs `work` in a fork of this process, and waits for that.
+pub fn in_a_fork<T>(value: T, work: impl FnOnce(T)) -> T {
+    // SAFETY: the only other thread, the harness's, waits for this one and holds no lock.
+    match unsafe { nix::unistd::fork() }.expect("a fork") {
+        nix::unistd::ForkResult::Child => {
+            work(value);
+            // SAFETY: it only ends the process.
+            unsafe { libc::_exit(0) }
+        }
+        nix::unistd::ForkResult::Parent { child } => {
+            let status = nix::sys::wait::waitpid(child, None);
+            assert_eq!(status, Ok(nix::sys::wait::WaitStatus::Exited(child, 0)));
+            value
+        }
+    }
+}
+
+/// Lets the program at `path` bind low ports, as `setcap` would. Returns whether it could.
+#[cfg(target_os = "linux")]
+pub fn give_capability(path: &str) -> bool {
+    // Revision 2 and the effective bit, then the permitted and inheritable sets, low and high.
+    let value = [0x0200_0001_u32, 1 << 10, 0, 0, 0].map(u32::to_le);
+    let (path, name) = (std::ffi::CString::new(path).expect("a path"), c"security.capability");
+    // SAFETY: the pointers are to two strings, and to a value of that size.
+    unsafe {
+        libc::setxattr(path.as_ptr(), name.as_ptr(), value.as_ptr().cast(), size_of_val(&value), 0)
+            == 0
+    }
+}

@@ -96,6 +96,7 @@ fn a_refusal_names_the_holder_and_the_way_out() {
 
     let error = scene.embedded(&["true".into()]).key("web").spawn().expect_err("a refusal");
     assert!(matches!(&error, Error::KeyHeld { reason, .. } if reason.contains(&stop)), "{error}");
+    assert!(!error.to_string().contains("--"), "{error}");
     assert_eq!(error.kind(), std::io::ErrorKind::ResourceBusy);
     scene.assert_untouched(run.root);
     assert_eq!(scene.column("list", "id"), [&*run.id]);
@@ -232,4 +233,49 @@ fn a_failed_spawn_frees_the_key() {
     scene.cli("--key web -- ./missing").assert_failure(127, &["ENOENT"]);
     assert!(scene.state_files().is_empty());
     scene.cli("--key-wait 1s -- true").assert_failure(125, &["--key-wait", "needs a key"]);
+}
+
+#[test]
+fn what_a_nested_run_has_left_holds_the_outer_runs_key() {
+    let scene = Scene::new();
+    let inner = scene.supervised("--report /dev/null", &scene.standin(WITH_ESCAPEE));
+    let _guard = scene.start(&scene.supervised("--key web", &inner));
+    let root = scene.saw("root", "up");
+    until("both records", || (scene.records().len() == 2).then_some(()));
+    let line = std::iter::successors(Some(root), |one| Some(one.parent()));
+    let line: Vec<_> = line.take(5).collect();
+    line.iter().rev().for_each(|one| one.freeze());
+    // The end of one makes the kernel kill or wake another, so all go in one command.
+    let pids = line.iter().map(|one| format!(" {}", one.0)).collect::<String>();
+    scene.run(&["sh", "-c", &format!("kill -KILL{pids}")]);
+    line.iter().for_each(|one| one.await_end());
+
+    let helper = format!("process {} still runs", scene.saw("helper", "up").0);
+    assert_refused(&scene, &[&helper]);
+    scene.ask("sweep");
+    assert_refused(&scene, &[&helper]);
+    scene.ask("reclaim --kill --term-grace 0");
+    scene.cli(SECOND).success();
+}
+
+#[test]
+fn two_deleted_working_folders_are_two_projects() {
+    let scene = Scene::new();
+    let in_deleted = |name: &str, then: &str| {
+        let script = format!("mkdir {name} && cd {name} && rmdir ../{name} && {then}");
+        scene.start(&["sh", "-c", &script, crate::support::ORPHANLESS])
+    };
+    let twice = r#""$0" --key web -- sh -c '"$0" --key web -- true; echo $? >"$1"; cat' "$0" "#;
+    let _first = in_deleted("one", &format!("{twice} {:?}", scene.path("same")));
+    assert_eq!(until("the second start", || scene.lines("same").pop()), "125");
+    Said::from(in_deleted("two", r#""$0" --key web -- true"#).finish()).success();
+}
+
+#[test]
+fn a_state_path_that_is_a_file_is_called_that() {
+    let scene = Scene::new();
+    write(&scene.path("state"), "");
+    let said = scene.cli(SECOND);
+    said.assert_failure(125, &["[ENOTDIR]", "it is not a folder"]);
+    assert!(!said.stderr.contains("denied") && !said.stderr.contains("os error"), "{said:?}");
 }

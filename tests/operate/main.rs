@@ -18,3 +18,4 @@ mod reclaim;
 mod spare;
 mod stop;
 mod sweep;
+mod unprivileged;

@@ -201,3 +201,36 @@ fn every_match_counts() {
     assert!(!first.is_alive() && !second.is_alive());
     scene.assert_untouched(third);
 }
+
+#[test]
+fn match_looks_below_an_orphaned_launcher_but_not_below_another_orphan() {
+    let scene = Scene::new();
+    let server = |name: &str| scene.shell_words(&format!("name:{name} note-all up hang"));
+    scene.write_program("inner", format!("{}; :", server("launched")));
+    scene.write_program("outer", "sh inner; :");
+    scene.write_program("served", format!("exec {}", server("served")));
+    scene.start(&scene.standin("fork { up exec { sh outer } }")).wait();
+    scene.start(&scene.standin("fork { up own:null { sh served } hang }")).wait();
+    let (launched, _) = (scene.saw("launched", "up"), scene.saw("served", "up"));
+
+    let texts = ["launched", "served"]
+        .map(|name| format!("{} name:{name}", scene.path("journal").display()));
+    for texts in [[&texts[0], &texts[1]], [&texts[1], &texts[0]]] {
+        let found = scene.registry().orphans_matching(&texts).expect("a list");
+        assert_eq!(found.iter().map(|one| one.pid as i32).collect::<Vec<_>>(), [launched.0]);
+    }
+}
+
+#[test]
+fn runs_that_end_by_themselves_are_never_listed() {
+    let scene = Scene::new();
+    let words = scene.supervised("--report /dev/null", &["sh", "-c", "echo >>ran; sleep 0.02"]);
+    let looping = ["sh", "-c", "until [ -e enough ]; do \"$@\"; done", "sh"].map(String::from);
+    let mut loops = [(); 3].map(|()| scene.start(&[&looping[..], &words].concat()));
+    while scene.lines("ran").len() < 90 && loops[0].try_wait().expect("a child").is_none() {
+        let orphans = scene.registry().orphans(None).expect("a list");
+        assert!(orphans.is_empty(), "{orphans:?}");
+    }
+    crate::desk::write(&scene.path("enough"), "");
+    assert!(loops.iter_mut().all(|one| one.wait().success()));
+}

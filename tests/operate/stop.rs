@@ -135,3 +135,74 @@ fn an_abandoned_run_gets_sigterm_before_sigkill() {
     assert_eq!(scene.all("stranger", "SIGTERM"), [left.process()]);
     assert!(!left.process().is_alive());
 }
+
+#[test]
+fn a_report_that_is_read_late_is_not_cut_off_by_stop() {
+    let scene = Scene::new();
+    nix::unistd::mkfifo(&scene.path("fifo"), nix::sys::stat::Mode::S_IRWXU).expect("a FIFO");
+    let options = format!("--report fifo --drain-timeout {ENDLESS}");
+    let mut guard = scene.supervise(&options, "note:SIGTERM up await:SIGTERM");
+    scene.saw("root", "up");
+    let closer = crate::support::until("a record", || scene.registry().list().ok()?.pop()).closer();
+    closer.begin_close();
+    // Longer than a supervisor otherwise gets for its exit.
+    assert_eq!(closer.wait_timeout(std::time::Duration::from_millis(1500)).expect("a wait"), None);
+
+    let fifo = scene.path("fifo");
+    assert!(
+        within("the report", || std::fs::read_to_string(fifo)).expect("text").contains("finished")
+    );
+    assert_eq!(guard.wait().code(), Some(0));
+    assert_eq!(within("the stop", move || closer.close()).expect("a report").error, None);
+}
+
+#[test]
+fn a_run_that_ends_by_itself_between_list_and_stop_is_no_failure() {
+    let scene = Scene::new();
+    let (mut ending, mut killed) = (scene.live("", "up eof"), scene.live("", "up hang"));
+    let runs = scene.registry().list().expect("a list");
+    ending.guard.stdin = None;
+    ending.guard.wait();
+    killed.abandon();
+    let errors: Vec<_> = runs.iter().map(|run| run.stop().expect("a report").error).collect();
+    assert_eq!(errors, [None, Some("the supervisor ended without a report".into())]);
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
+fn an_id_with_an_unknown_part_is_stopped_by_its_supervisor_or_not_at_all() {
+    for is_supervised in [true, false] {
+        let scene = Scene::new();
+        scene.write_script("kept", "name:kept note-all up hang");
+        let steps = "fork { setsid up exec { bash -c ./kept&wait kept } } up hang";
+        let mut run = scene.live("--spare bash", steps);
+        let (kept, path) = (scene.saw("kept", "up"), run.record());
+        let mut record = crate::desk::read(&path);
+        record["id"] = json!(format!("{}-x1", run.id));
+        if !is_supervised {
+            run.abandon();
+            record["survivors"] = json!([survivor(kept.parent())]);
+        }
+        write(&path, record);
+
+        if !is_supervised {
+            let listed = scene.column("reclaim", "pid");
+            assert_eq!(listed, [kept.parent().0], "only what the record names");
+        }
+        let row = json(scene.cli("stop --all --now --json").stdout.as_bytes())[0].take();
+        assert_eq!(
+            row["error"].as_str().is_some_and(|text| text.contains("later version")),
+            !is_supervised,
+            "{row}"
+        );
+        run.root.await_end();
+        scene.assert_untouched(kept);
+    }
+}
+
+/// As a record names it. The time of its start is taken from where Linux has it.
+fn survivor(process: crate::support::Process) -> serde_json::Value {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.0)).expect("a process");
+    let start: u64 = stat.split(' ').nth(21).expect("a start").parse().expect("a number");
+    json!({"pid": process.0, "name": "bash", "why": "EPERM", "start": start})
+}

@@ -73,6 +73,9 @@ pub(crate) trait Host {
     /// [`HOST_VARIABLE`]. It is refused as [`own_executable`](Host::own_executable) is.
     fn answer(summons: &OsStr) -> io::Result<(Handle, Pid)>;
 
+    /// In a guard that has no connection: its arguments. It is refused in the same way.
+    fn answer_unconnected() -> io::Result<Vec<OsString>>;
+
     /// Makes `handles`, of which none is piped, this process's own, so that it can become the
     /// guard itself.
     fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error>;

@@ -83,6 +83,18 @@ impl contract::Host for Host {
         }
     }
 
+    fn answer_unconnected() -> io::Result<Vec<OsString>> {
+        refuse_if_privileged()?;
+        os::set_name(c"orphanless");
+        match std::env::args_os() {
+            // With musl, the standard library has none before `main`.
+            none if none.len() == 0 => {
+                Ok(os::arguments(process::own_pid())?.into_iter().map(OsString::from_vec).collect())
+            }
+            arguments => Ok(arguments.collect()),
+        }
+    }
+
     fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error> {
         threads::check_alone().map_err(Error::while_trying("become a supervisor"))?;
         if !handles.passed.is_empty() {

@@ -19,6 +19,8 @@
 //! | `supervisor:PATH` | names the supervisor |
 //! | `spawn` | starts the program as a session on pipes, with short graces and a report |
 //! | `close` | closes it, and journals the root's verdict |
+//! | `detach` | gives it up |
+//! | `into-std` | starts the program through the standard library instead |
 //! | `await-adoption` | journals `up`, and waits until it has another parent |
 //! | `watch`, `watch:PID`, `with-stdin` | makes an `OwnerWatch` |
 //! | `ask`, `wait` | journals `owner-lives` or `owner-gone`, at once or once it is gone |
@@ -109,6 +111,10 @@ impl Host {
             "spawn" => self.child = Some(self.command.as_mut().expect("a program").spawn()?),
             "close" => {
                 journal::write(&self.child.as_mut().expect("a child").close()?.root.to_string())
+            }
+            "detach" => self.child.take().expect("a child").detach(),
+            "into-std" => {
+                std::mem::forget(self.command.as_ref().expect("a program").into_std()?.spawn()?)
             }
             "await-adoption" => {
                 let first = parent_id();
