@@ -13,3 +13,4 @@ mod install;
 mod programs;
 mod recipes;
 mod sandbox;
+mod tokio_app;
