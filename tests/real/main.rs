@@ -10,6 +10,7 @@
 mod support;
 
 mod install;
+mod launchers;
 mod programs;
 mod recipes;
 mod sandbox;

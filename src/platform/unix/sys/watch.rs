@@ -113,3 +113,34 @@ pub(crate) struct ProcessNews {
     pub forked: bool,
     pub exited: Vec<Pid>,
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_exit_of_any_one_wakes_the_descriptor_for_good_with_either_means() {
+        for (has_descriptors, leaver) in [(true, 0), (true, 2), (false, 0), (false, 2)] {
+            let mut cats =
+                [(); 3].map(|()| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
+            let pids = cats.each_ref().map(|cat| cat.id() as Pid);
+            let mut watch = ExitWatch::open(&pids).unwrap().unwrap();
+            if !has_descriptors {
+                watch.means = Means::of_events(pids.map(table::identify).into()).unwrap();
+            }
+            assert!(!watch.has_exited());
+
+            cats[leaver].wait().unwrap();
+            for _ in 0..2 {
+                let limit = Some(Duration::from_secs(30));
+                assert!(fd::wait(&[(watch.as_fd(), Want::Read)], limit).unwrap());
+                assert!(watch.has_exited());
+            }
+            assert!(ExitWatch::open(&pids).unwrap().is_none());
+            cats.iter_mut().for_each(|cat| assert!(cat.wait().unwrap().success()));
+        }
+    }
+}
