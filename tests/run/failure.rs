@@ -6,7 +6,9 @@ use std::fs::File;
 use crate::common::{Staging, complaint, shell, text};
 #[cfg(target_os = "linux")]
 use crate::support::until;
-use crate::support::{ORPHANLESS, Scene, Started, can_act_as_nobody, can_run};
+use crate::support::{ORPHANLESS, Scene, Started};
+#[cfg(target_os = "linux")]
+use crate::support::{can_act_as_nobody, can_run};
 
 #[test]
 fn a_bad_option_is_named_with_a_good_value_and_starts_nothing() {
