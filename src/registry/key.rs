@@ -89,7 +89,7 @@ const RECLAIM: &str =
 fn held_by(record: &Record) -> String {
     let Record { processes, command, label, .. } = record;
     let label = label.as_ref().map(|label| format!("label {label:?}, ")).unwrap_or_default();
-    let (id, pid) = (&processes.id, processes.guard.pid);
+    let (id, pid) = (processes.id.escape_debug(), processes.guard.pid);
     format!(
         "run {id} ({label}pid {pid}, {command:?}) has it; end it with `orphanless stop {id}`, or {WAIT}"
     )
@@ -106,6 +106,7 @@ fn held_without_record(holder: &RunId, own: &RunId) -> Option<String> {
 }
 
 fn unconfirmed(id: &str, pid: i32) -> String {
+    let id = id.escape_debug();
     format!(
         "the last tree (run {id}) could not be confirmed gone: process {pid} still runs; {RECLAIM}"
     )
@@ -121,7 +122,7 @@ fn objection(record: &Record, state: &State, folder: &Path) -> Option<String> {
         Standing::Unknown => Some(format!(
             "the last tree (run {}) could not be confirmed gone: its processes cannot be seen from \
              here; if you know that it is, remove {:?}",
-            record.processes.id,
+            record.processes.id.escape_debug(),
             record.path_in(folder)
         )),
     }
@@ -144,9 +145,10 @@ fn trace(own: &RunId, killed: &[Record], state: &State) -> Option<String> {
         Some(match found.run {
             Some(_) => unconfirmed(id, pid),
             None => format!(
-                "the last tree (run {id}) could not be confirmed gone: process {pid} {:?} may be \
+                "the last tree (run {}) could not be confirmed gone: process {pid} {:?} may be \
                  part of it, and cannot be inspected; end that process or, if you know that it \
                  is a stranger, remove {:?}",
+                id.escape_debug(),
                 found.name,
                 record.read_from.clone().unwrap_or_default()
             ),

@@ -136,8 +136,9 @@ fn a_detached_session_runs_on_and_is_reaped_by_the_next_spawn() {
 fn passed_descriptors_arrive_under_their_numbers_whatever_ours_are() {
     alone(|scene| {
         // These are the numbers that the library's own descriptors have in this process.
-        let mut command = shell(scene, "for n in 3 4 5 6 7 8 9; do echo $n >&$n; done");
-        let ends = (3..10).rev().map(|number| {
+        let mut command =
+            program(scene, &["bash", "-c", "for n in 3 {28..40}; do echo $n >&$n; done"]);
+        let ends = (28..=40).rev().chain([3]).map(|number| {
             let (ours, theirs) = UnixStream::pair().unwrap();
             command.pass_fd(number, theirs);
             (number, ours)

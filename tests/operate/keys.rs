@@ -279,3 +279,15 @@ fn a_state_path_that_is_a_file_is_called_that() {
     said.assert_failure(125, &["[ENOTDIR]", "it is not a folder"]);
     assert!(!said.stderr.contains("denied") && !said.stderr.contains("os error"), "{said:?}");
 }
+
+#[test]
+fn a_refusal_escapes_the_id_of_a_record() {
+    let scene = Scene::new();
+    let mut run = scene.live("--key web", "up hang");
+    let (path, mut record) = (run.record(), crate::desk::read(&run.record()));
+    run.abandon();
+    let (_stranger, identity) = scene.stranger();
+    (record["id"], record["root"]) = ("\x1b[2J".into(), identity);
+    write(&path, record);
+    assert_refused(&scene, &["run \\u{1b}[2J"]);
+}

@@ -220,17 +220,3 @@ fn match_looks_below_an_orphaned_launcher_but_not_below_another_orphan() {
         assert_eq!(found.iter().map(|one| one.pid as i32).collect::<Vec<_>>(), [launched.0]);
     }
 }
-
-#[test]
-fn runs_that_end_by_themselves_are_never_listed() {
-    let scene = Scene::new();
-    let words = scene.supervised("--report /dev/null", &["sh", "-c", "echo >>ran; sleep 0.02"]);
-    let looping = ["sh", "-c", "until [ -e enough ]; do \"$@\"; done", "sh"].map(String::from);
-    let mut loops = [(); 3].map(|()| scene.start(&[&looping[..], &words].concat()));
-    while scene.lines("ran").len() < 90 && loops[0].try_wait().expect("a child").is_none() {
-        let orphans = scene.registry().orphans(None).expect("a list");
-        assert!(orphans.is_empty(), "{orphans:?}");
-    }
-    crate::desk::write(&scene.path("enough"), "");
-    assert!(loops.iter_mut().all(|one| one.wait().success()));
-}

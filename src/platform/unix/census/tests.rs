@@ -37,3 +37,21 @@ fn a_command_holds_only_what_is_in_its_line() {
     assert!(holds(&line) && holds(&line[line.rfind('/').unwrap_or(0)..]));
     assert!(!holds("\u{1}") && !holds(&format!("{line}x")));
 }
+
+#[test]
+fn what_has_ended_since_the_census_is_not_found() {
+    use contract::Census as _;
+
+    let id = format!("{}-1-census", process::own_pid());
+    let mut cat = Command::new("cat");
+    cat.env(crate::protocol::run_id::ID_VARIABLE, &id).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut cat = cat.spawn().expect("a start");
+    // Its environment shows only once its exec is complete.
+    io::Write::write_all(cat.stdin.as_mut().expect("a pipe"), b"\n").expect("a line");
+    io::Read::read_exact(cat.stdout.as_mut().expect("a pipe"), &mut [0]).expect("an echo");
+    let census = Census::take().expect("a census");
+    let count = || census.find(&Search::by_id(&|its| its == id)).expect("a list").len();
+    let before = count();
+    cat.wait().expect("an exit");
+    assert_eq!((before, count()), (1, 0));
+}
