@@ -5,6 +5,7 @@
 
 mod buffer;
 mod bulk;
+mod conversation;
 mod growth;
 mod handover;
 mod lines;
@@ -21,6 +22,7 @@ use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
 use crate::platform::unix::sys::fd::{self, Kind};
 use buffer::Buffer;
 use bulk::Bulk;
+use conversation::Conversation;
 pub(crate) use growth::LARGE_PIPE;
 use packets::Framing;
 
@@ -55,6 +57,7 @@ pub(crate) struct Relay {
     remaining: Option<usize>,
     patience: Patience,
     bulk: Bulk,
+    conversation: Conversation,
     /// Readiness comes as edges, so this stays set until a call would block.
     runnable: bool,
     gathering: bool,
@@ -70,6 +73,8 @@ enum Progress {
     Moved,
     /// It has moved a batch, and the next is the larger for a pause.
     Gathering,
+    /// All is written, and the source will wake the loop when it has more.
+    Idle,
     Waiting,
 }
 
@@ -85,6 +90,7 @@ impl Relay {
         sink.wake_on(registry, sink_token, Wake::HangUp)?;
         Ok(Relay {
             bulk: Bulk::new(mode, source.kind(), sink.kind()),
+            conversation: Conversation::new(source_token),
             framing: Framing::new(source.kind(), sink.kind()),
             source: Some(source),
             sink: Some(sink),
@@ -237,24 +243,44 @@ impl Relay {
     }
 
     pub fn pump(&mut self, registry: &Registry, mut tap: Tap) {
+        let (before, mut is_idle) = (self.moved, false);
+        if !self.runnable {
+            return;
+        }
         for _ in 0..STEPS_A_TURN {
-            if !self.runnable {
-                return;
-            }
             let progress = match (&self.broken, self.buffer.is_empty()) {
                 (Some(_), _) => Ok(Progress::Waiting),
                 (None, false) if self.batching => Ok(self.add_to_batch(&mut tap)),
                 (None, false) => self.write(registry),
+                (None, true) if self.moved > before && self.may_leave_the_rest(&tap) => {
+                    Ok(Progress::Idle)
+                }
                 (None, true) => self.read(registry, &mut tap),
             };
+            is_idle = matches!(progress, Ok(Progress::Idle));
             self.gathering = matches!(progress, Ok(Progress::Gathering));
             self.runnable = self.gathering || matches!(progress, Ok(Progress::Moved));
             match progress {
-                Ok(Progress::Gathering) => return,
-                Ok(Progress::Moved | Progress::Waiting) => {}
+                Ok(Progress::Moved) => continue,
+                Ok(Progress::Gathering | Progress::Idle | Progress::Waiting) => {}
                 Err(error) => self.broken = Some(error),
             }
+            break;
         }
+        let passed_a_message = is_idle && self.moved > before && !self.bulk.is_flowing();
+        let Some(source) = &self.source else { return };
+        if let Err(error) = self.conversation.note_turn(passed_a_message, source, registry) {
+            self.broken.get_or_insert(error);
+        }
+    }
+
+    /// Whether whatever else the source has can wait for the loop's next turn. A tap must not lag,
+    /// since a deadline is judged by what it has seen.
+    fn may_leave_the_rest(&self, tap: &Tap) -> bool {
+        self.conversation.is_on()
+            && tap.is_none()
+            && self.remaining.is_none()
+            && !self.bulk.is_flowing()
     }
 
     fn read(&mut self, registry: &Registry, tap: &mut Tap) -> io::Result<Progress> {
@@ -291,7 +317,7 @@ impl Relay {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
             // Somebody else who holds the source has read what was counted.
             Err(_) if self.remaining.is_some() => Ok(self.end(registry)),
-            Err(_) => Ok(Progress::Waiting),
+            Err(_) => Ok(Progress::Idle),
         }
     }
 

@@ -56,6 +56,25 @@ fn what_is_written_arrives_without_waiting_for_more() {
 }
 
 #[test]
+fn a_conversation_misses_no_end_and_does_not_spin_behind_a_stalled_reader() {
+    for_all_ends(&SINKS, |rig| {
+        for _ in 0..10 {
+            rig.write(200);
+            rig.until(|rig| rig.read(usize::MAX), |rig| rig.received == rig.sent);
+        }
+        if rig.rng.bool() {
+            // It ends only once the relay is no longer woken.
+            rig.fill();
+        } else {
+            rig.write(200);
+        }
+        rig.end_writing();
+        rig.read_to_end();
+        assert_all_arrived(rig);
+    });
+}
+
+#[test]
 fn a_drain_delivers_what_is_queued_though_the_writer_never_closes() {
     for_all_ends(&SINKS, |rig| {
         rig.churn();

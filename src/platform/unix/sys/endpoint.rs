@@ -160,6 +160,22 @@ impl Endpoint {
         Ok(())
     }
 
+    /// For one that wakes on [`Wake::Readable`]: whether it does so for as long as it is readable, or
+    /// only when it becomes so. Not every backend can do the former.
+    pub fn wake_while_readable(
+        &self,
+        registry: &Registry,
+        token: Token,
+        on: bool,
+    ) -> io::Result<()> {
+        match on {
+            true => backend::wake_while_readable(registry, self.fd.as_fd(), token),
+            false => {
+                registry.reregister(&mut SourceFd(&self.fd.as_raw_fd()), token, Interest::READABLE)
+            }
+        }
+    }
+
     /// Closing alone would leave it registered for as long as another copy of it is open.
     pub fn deregister(&mut self, registry: &Registry) {
         if self.registered.take().is_some() {

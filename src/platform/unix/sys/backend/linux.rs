@@ -11,6 +11,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
+use mio::{Registry, Token};
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
@@ -95,6 +96,20 @@ pub(crate) fn splice(from: BorrowedFd, to: BorrowedFd, most: usize) -> io::Resul
 /// Whether there is something to read within `limit`, which may be far below a millisecond.
 pub(crate) fn await_input(source: BorrowedFd, limit: Duration) -> io::Result<bool> {
     Ok(ppoll(&mut [PollFd::new(source, PollFlags::POLLIN)], Some(limit.into()), None)? > 0)
+}
+
+/// Makes a descriptor that is registered level-triggered, which mio does not offer.
+pub(crate) fn wake_while_readable(
+    registry: &Registry,
+    fd: BorrowedFd,
+    token: Token,
+) -> io::Result<()> {
+    let events = (libc::EPOLLIN | libc::EPOLLRDHUP) as u32;
+    let mut event = libc::epoll_event { events, u64: token.0 as u64 };
+    let epoll = registry.as_raw_fd();
+    // SAFETY: the pointer is to a valid event. Were the registry no epoll, the call would fail.
+    check(unsafe { libc::epoll_ctl(epoll, libc::EPOLL_CTL_MOD, fd.as_raw_fd(), &mut event) })
+        .map(drop)
 }
 
 pub(crate) fn pipe_size(pipe: BorrowedFd) -> io::Result<usize> {

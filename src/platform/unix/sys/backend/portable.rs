@@ -7,6 +7,8 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use mio::{Registry, Token};
+
 use super::unsupported;
 use crate::model::identity::Pid;
 
@@ -57,6 +59,10 @@ pub(crate) fn give_pages(_: BorrowedFd, _: &[u8]) -> io::Result<usize> {
 }
 
 pub(crate) fn await_input(_: BorrowedFd, _limit: Duration) -> io::Result<bool> {
+    unsupported()
+}
+
+pub(crate) fn wake_while_readable(_: &Registry, _: BorrowedFd, _: Token) -> io::Result<()> {
     unsupported()
 }
 
