@@ -71,6 +71,11 @@ impl Invocation {
 
     /// Whether these arguments, which follow our name, are our options and then just the provider.
     fn ends_line(&self, arguments: &[Cow<str>]) -> bool {
+        // First by one word alone, since a long list of files may name us again and again.
+        let first = pieces(&arguments[..arguments.len().min(1)]);
+        if !first.first().is_some_and(|piece| self.is_option(piece)) {
+            return false;
+        }
         let given = pieces(arguments);
         let Some(split) = given.len().checked_sub(self.provider.len()) else { return false };
         let (options, provider) = given.split_at(split);
