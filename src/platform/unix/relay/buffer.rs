@@ -14,8 +14,8 @@ pub(super) struct Buffer {
     pages: Option<Pages>,
     is_huge: bool,
     unwritten: Range<usize>,
-    /// From here on it is written in whole lines.
-    lines_from: usize,
+    /// Whether it is written in whole lines.
+    as_lines: bool,
     /// The reader may hold the pages before this, so they are never written to again.
     given_until: usize,
     /// How much of it costs memory.
@@ -36,18 +36,18 @@ impl Buffer {
         self.is_empty() && self.touched > PAGE
     }
 
-    /// How much more can be read behind what it holds.
-    pub fn room_left(&self) -> usize {
-        self.pages.as_ref().map_or(0, |pages| pages.len().saturating_sub(self.end()))
+    fn room_left(&self) -> usize {
+        self.bytes().len().saturating_sub(self.start())
     }
 
-    fn end(&self) -> usize {
-        if self.is_empty() { self.given_until.next_multiple_of(PAGE) } else { self.unwritten.end }
+    /// Where the next read goes.
+    fn start(&self) -> usize {
+        self.given_until.next_multiple_of(PAGE)
     }
 
     /// Changes an empty buffer to a huge page with this much room, unless it has one.
     pub fn use_huge_page(&mut self, room: usize) -> io::Result<()> {
-        if self.is_empty() && !(self.is_huge && self.room_left() >= room) {
+        if !self.is_huge || self.room_left() < room {
             // The old page goes first, so that there are never two.
             *self = Buffer::default();
             let pages = Pages::huge()?;
@@ -58,19 +58,19 @@ impl Buffer {
 
     /// Changes an empty buffer to small pages, which are used again and again.
     pub fn use_small_pages(&mut self) -> io::Result<()> {
-        if self.is_empty() && (self.is_huge || self.pages.is_none()) {
+        if self.is_huge || self.pages.is_none() {
             *self = Buffer { pages: Some(Pages::new(LARGE_PIPE)?), ..Buffer::default() };
         }
         Ok(())
     }
 
-    /// Returns what `read` has put into the room. It is not held until it is [kept](Buffer::keep).
+    /// Returns what `read` has put into an empty buffer. It is not held until it is [kept](Buffer::keep).
     pub fn fill(
         &mut self,
         most: usize,
         read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
     ) -> io::Result<&[u8]> {
-        let (start, length) = (self.end(), self.room_left().min(most));
+        let (start, length) = (self.start(), self.room_left().min(most));
         let pages = self.pages.as_deref_mut().unwrap_or_default();
         let count = read(&mut pages[start..start + length])?;
         self.touched = self.touched.max(start + count);
@@ -79,25 +79,20 @@ impl Buffer {
 
     /// Holds the first `count` bytes of the last fill.
     pub fn keep(&mut self, count: usize, as_lines: bool) {
-        let (start, end) = (self.end(), self.end() + count);
-        self.unwritten = if self.is_empty() { start } else { self.unwritten.start }..end;
-        self.lines_from = if as_lines { start } else { end };
+        (self.unwritten, self.as_lines) = (self.start()..self.start() + count, as_lines);
     }
 
     /// What the next write is to take.
     pub fn next_piece(&self) -> &[u8] {
-        let (Range { start, end }, bytes) = (self.unwritten.clone(), self.bytes());
-        match start < self.lines_from {
-            true => &bytes[start..self.lines_from],
-            false => lines::next_piece(&bytes[start..end]),
-        }
+        let bytes = &self.bytes()[self.unwritten.clone()];
+        if self.as_lines { lines::next_piece(bytes) } else { bytes }
     }
 
     /// The next piece, if its pages may be given away. They then count as given.
     pub fn next_gift(&mut self) -> Option<&[u8]> {
-        let is_gift = self.is_huge && self.unwritten.start < self.lines_from;
+        let is_gift = self.is_huge && !self.as_lines;
         if is_gift {
-            self.given_until = self.lines_from;
+            self.given_until = self.unwritten.end;
         }
         is_gift.then(|| self.next_piece())
     }

@@ -7,13 +7,11 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::growth::{self, Ends, Growth, LARGE_PIPE, PAGE};
-use super::handover::Handover;
 use crate::model::policy::StdioMode;
-use crate::platform::unix::sys::backend;
+use crate::platform::unix::sys::backend::{self, SocketSplicer};
 use crate::platform::unix::sys::endpoint::Endpoint;
 use crate::platform::unix::sys::fd::{self, Kind};
 
@@ -24,11 +22,6 @@ const HEAVY_READ: usize = 16 << 10;
 const BUSY: u64 = 1 << 20;
 /// A pipe cannot shrink while it is full, and nothing says when its reader has made room.
 const SHRINK_TRIES: u8 = 8;
-/// How long a batch waits for its next read.
-const BATCH_WAIT: Duration = Duration::from_micros(100);
-/// How many heavy reads in a row show a flood. A writer that waits for an answer to each of its
-/// messages would lose [`BATCH_WAIT`] on all of them.
-const FLOOD: u8 = 8;
 
 #[derive(Debug)]
 pub(super) struct Bulk {
@@ -37,13 +30,10 @@ pub(super) struct Bulk {
     can_hand_over: bool,
     /// Whether pages are being handed over: our own if it is exact, else the writer's.
     handing_over: bool,
-    handover: Handover,
+    to_socket: Option<SocketSplicer>,
     /// Whether there has been a heavy read since the load last passed.
     flowing: bool,
     source_size: Option<usize>,
-    /// How much is read before it is written, in a flood.
-    batch: usize,
-    heavy_reads: u8,
     moved: u64,
     moved_at_last_rest: u64,
     /// How many more times [`Bulk::rest`] wants to be called.
@@ -56,15 +46,15 @@ pub(super) struct Bulk {
 
 impl Bulk {
     pub fn new(mode: StdioMode, source: Kind, sink: Kind) -> Bulk {
+        let is_exact = mode != StdioMode::Splice || source != Kind::Pipe;
         Bulk {
-            is_exact: mode != StdioMode::Splice || source != Kind::Pipe,
-            can_hand_over: sink.can_hang_up(),
+            is_exact,
+            // Our own pages reach a socket only through one more pipe, which is slower than a copy.
+            can_hand_over: if is_exact { sink == Kind::Pipe } else { sink.can_hang_up() },
             handing_over: false,
-            handover: Handover::default(),
+            to_socket: None,
             flowing: false,
             source_size: None,
-            batch: 0,
-            heavy_reads: 0,
             moved: 0,
             moved_at_last_rest: 0,
             rests_wanted: 0,
@@ -94,7 +84,7 @@ impl Bulk {
     }
 
     fn pause_handing_over(&mut self) {
-        (self.handing_over, self.handover) = (false, Handover::default());
+        (self.handing_over, self.to_socket) = (false, None);
     }
 
     /// `None` where this piece is to be copied after all. If there is more to it than a refusal,
@@ -102,7 +92,7 @@ impl Bulk {
     fn settle(&mut self, moved: io::Result<usize>) -> Option<io::Result<usize>> {
         match moved.as_ref().map_err(io::Error::kind) {
             Ok(_) | Err(io::ErrorKind::WouldBlock) => return Some(moved),
-            Err(io::ErrorKind::Interrupted) => self.handover = Handover::default(),
+            Err(io::ErrorKind::Interrupted) => {}
             Err(_) => self.stop_handing_over(),
         }
         None
@@ -121,7 +111,12 @@ impl Bulk {
         if self.is_exact || !self.can_hand_over || !pays() {
             return None;
         }
-        let moved = self.handover.splice(source.as_fd(), sink, most.min(LARGE_PIPE));
+        let (from, to, most) = (source.as_fd(), sink.as_fd(), most.min(LARGE_PIPE));
+        let moved = match &mut self.to_socket {
+            _ if sink.kind() == Kind::Pipe => backend::splice(from, to, most),
+            Some(splicer) => splicer.splice(from, to, most),
+            none => SocketSplicer::new(to).and_then(|new| none.insert(new).splice(from, to, most)),
+        };
         if let Ok(count) = moved {
             self.moved += count as u64;
             // A spliced piece takes a slot of the sink however small it is, where a copied one
@@ -156,35 +151,17 @@ impl Bulk {
 
     /// Gives away the pages of the buffer's next piece, where that pays.
     pub fn give(&mut self, buffer: &mut Buffer, sink: &Endpoint) -> Option<io::Result<usize>> {
-        if !self.is_giving() || (buffer.len() < HEAVY_READ && !self.handover.is_under_way()) {
+        if !self.is_giving() || buffer.len() < HEAVY_READ {
             return None;
         }
-        let moved = self.handover.give(buffer.next_gift()?, sink);
+        let moved = backend::give_pages(sink.as_fd(), buffer.next_gift()?);
         self.settle(moved)
-    }
-
-    /// Whether more is to be read before `buffer` is written. Each write wakes the reader, which
-    /// then takes the processor from the writer or from us.
-    pub fn wants_a_larger_batch(&self, buffer: &Buffer) -> bool {
-        self.heavy_reads >= FLOOD
-            && buffer.len() < self.batch
-            && buffer.room_left() >= self.largest_read()
-    }
-
-    /// Returns whether the source has more for the batch.
-    pub fn await_more(&mut self, source: &Endpoint) -> bool {
-        let has_more = backend::await_input(source.as_fd(), BATCH_WAIT).unwrap_or(false);
-        if !has_more {
-            self.heavy_reads = 0;
-        }
-        has_more
     }
 
     pub fn note_copy(&mut self, count: usize, source: &Endpoint, sink: Option<&Endpoint>) {
         self.moved += count as u64;
         // What fits into a bare pipe is always copied, so that it fits into this one too.
         let is_heavy = count >= HEAVY_READ && self.moved > 2 * USUAL_PIPE as u64;
-        self.heavy_reads = if is_heavy { self.heavy_reads.saturating_add(1) } else { 0 };
         if is_heavy || self.growth.is_some() {
             self.rests_wanted = SHRINK_TRIES;
         }
@@ -205,12 +182,7 @@ impl Bulk {
             });
         }
         self.source_size = backend::pipe_size(source.as_fd()).ok();
-        // Half, so that the reader has one batch to read while the next is put in.
-        let is_batched = self.is_exact && self.source_size.is_some();
-        self.batch = growth::size_of(sink).filter(|_| is_batched).unwrap_or(0).min(LARGE_PIPE) / 2;
-        // The way to a socket leads through a large pipe, which needs the same right as growing.
-        let has_a_way = sink.kind() == Kind::Pipe || self.growth.is_some();
-        self.handing_over |= self.can_hand_over && has_a_way;
+        self.handing_over |= self.can_hand_over;
     }
 
     /// Returns whether the load has passed.
@@ -219,7 +191,7 @@ impl Bulk {
         if self.moved - std::mem::replace(&mut self.moved_at_last_rest, self.moved) >= BUSY {
             return false;
         }
-        (self.flowing, self.heavy_reads) = (false, 0);
+        self.flowing = false;
         self.pause_handing_over();
         self.shrink(ends);
         self.rests_wanted =

@@ -43,7 +43,7 @@ impl Growth {
 }
 
 /// How much a pipe holds, or a socket takes.
-pub(super) fn size_of(end: &Endpoint) -> Option<usize> {
+fn size_of(end: &Endpoint) -> Option<usize> {
     match end.kind() {
         Kind::Pipe => backend::pipe_size(end.as_fd()).ok(),
         Kind::Socket => backend::send_buffer(end.as_fd()).ok(),

@@ -1,13 +1,12 @@
 //! Carries one stream from a source to a sink, in fixed memory and without ever blocking.
 //!
-//! Nothing more is read until the last batch has been written, so a slow reader holds the writer
+//! Nothing more is read until the last read has been written, so a slow reader holds the writer
 //! back as a bare pipe would.
 
 mod buffer;
 mod bulk;
 mod conversation;
 mod growth;
-mod handover;
 mod lines;
 mod packets;
 
@@ -50,8 +49,6 @@ pub(crate) struct Relay {
     sink: Option<Endpoint>,
     sink_token: Token,
     buffer: Buffer,
-    /// Whether more is to be read before the buffer is written.
-    batching: bool,
     framing: Framing,
     /// How much more is to be read before the stream counts as ended.
     remaining: Option<usize>,
@@ -96,7 +93,6 @@ impl Relay {
             sink: Some(sink),
             sink_token,
             buffer: Buffer::default(),
-            batching: false,
             remaining: None,
             patience: Patience::Endless,
             runnable: false,
@@ -250,7 +246,6 @@ impl Relay {
         for _ in 0..STEPS_A_TURN {
             let progress = match (&self.broken, self.buffer.is_empty()) {
                 (Some(_), _) => Ok(Progress::Waiting),
-                (None, false) if self.batching => Ok(self.add_to_batch(&mut tap)),
                 (None, false) => self.write(registry),
                 (None, true) if self.moved > before && self.may_leave_the_rest(&tap) => {
                     Ok(Progress::Idle)
@@ -321,16 +316,6 @@ impl Relay {
         }
     }
 
-    fn add_to_batch(&mut self, tap: &mut Tap) -> Progress {
-        self.batching = false;
-        let source = self.source.as_ref().filter(|_| self.remaining.is_none());
-        if source.is_some_and(|source| self.bulk.await_more(source)) {
-            // The read after this batch meets the same error, or the same end.
-            let _ = self.copy_in(usize::MAX, tap);
-        }
-        Progress::Moved
-    }
-
     /// One read into the buffer.
     fn copy_in(&mut self, most: usize, tap: &mut Tap) -> io::Result<usize> {
         let Some(source) = &mut self.source else { return Ok(0) };
@@ -350,7 +335,6 @@ impl Relay {
             && self.sink.as_ref().is_some_and(is_shared_pipe)
             && (!self.bulk.is_flowing() || lines::are_at_risk(bytes, self.bulk.source_size()));
         self.buffer.keep(kept, as_lines);
-        self.batching = !as_lines && kept == count && self.bulk.wants_a_larger_batch(&self.buffer);
         self.dropped += (count - kept) as u64;
         self.note_read(count);
         Ok(count)

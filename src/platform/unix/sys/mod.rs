@@ -17,7 +17,7 @@
 //! | `read_nowait`, `write_nowait` | use a blocking pipe without blocking |
 //! | `splice`, `pipe_size`, `set_pipe_size`, `claim_pipe_pages` | move bulk data without copying it |
 //! | `SocketSplicer`, `send_buffer`, `set_send_buffer` | the same towards a socket |
-//! | `keep_pages_small`, `make_page_huge`, `give_pages`, `await_input` | gather bulk data in fresh pages, and hand those to a pipe |
+//! | `keep_pages_small`, `make_page_huge`, `give_pages` | read bulk data into fresh pages, and hand those to a pipe |
 //! | `wake_while_readable` | spare a relay the read that finds its source empty |
 //! | `start_sharing_memory` | start a child without copying page tables |
 //! | `Backstop` | have the kernel kill the provider if guard and supervisor die together |

@@ -9,11 +9,9 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::time::Duration;
 
 use mio::{Registry, Token};
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::poll::{PollFd, PollFlags, ppoll};
 
 pub(crate) use fresh_pages::{give_pages, keep_pages_small, make_page_huge};
 pub(crate) use socket_splice::{SocketSplicer, send_buffer, set_send_buffer};
@@ -91,11 +89,6 @@ pub(crate) fn write_nowait(fd: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
 /// Between two pipes only: towards a blocking socket it would block despite the flag.
 pub(crate) fn splice(from: BorrowedFd, to: BorrowedFd, most: usize) -> io::Result<usize> {
     os::packets::move_pieces(from, to, most)
-}
-
-/// Whether there is something to read within `limit`, which may be far below a millisecond.
-pub(crate) fn await_input(source: BorrowedFd, limit: Duration) -> io::Result<bool> {
-    Ok(ppoll(&mut [PollFd::new(source, PollFlags::POLLIN)], Some(limit.into()), None)? > 0)
 }
 
 /// Makes a descriptor that is registered level-triggered, which mio does not offer.

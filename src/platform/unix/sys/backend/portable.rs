@@ -5,7 +5,6 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::time::Duration;
 
 use mio::{Registry, Token};
 
@@ -55,10 +54,6 @@ pub(crate) fn make_page_huge(_: &mut [u8]) -> io::Result<()> {
 }
 
 pub(crate) fn give_pages(_: BorrowedFd, _: &[u8]) -> io::Result<usize> {
-    unsupported()
-}
-
-pub(crate) fn await_input(_: BorrowedFd, _limit: Duration) -> io::Result<bool> {
     unsupported()
 }
 
