@@ -57,7 +57,8 @@ fn assert_still_running(scene: &Scene) {
 
 #[test]
 fn the_death_of_the_owner_behind_launchers_stops_the_tree() {
-    let launchers: [fn(&[String]) -> Vec<String>; 4] = [
+    type Launcher = fn(&[String]) -> Vec<String>;
+    let launchers: [Launcher; 4] = [
         behind_shell,
         |run| before(&["sh", "-c", &format!("cd . && A=1 {} 2>&1 | cat", quoted(run))], &[]),
         |run| before(&["bash", "-c", &format!(r#"eval "{}"; :"#, quoted(run))], &[]),
