@@ -7,7 +7,7 @@ pub fn run(parser: &str, input: &[u8]) {
         "messages" => crate::protocol::message::tests::TRIAL,
         "plan" => crate::model::plan::tests::TRIAL,
         "proc_lines" => crate::platform::unix::sys::os::procfs::tests::TRIAL,
-        "ready_line" => crate::core::ready::tests::TRIAL,
+        "ready_line" => crate::core::ready_line::tests::TRIAL,
         "record" => crate::registry::record::tests::TRIAL,
         "run_id" => crate::protocol::run_id::tests::TRIAL,
         _ => panic!("no parser is named {parser}"),

@@ -11,11 +11,11 @@ use std::io;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, ValueHint};
-use orphanless::{Close, Command, Lifetime, StdioMode};
+use orphanless::{Close, Command, Lifetime, ReadyPort, Signal, StdioMode, StopOrder};
 
 use crate::native;
 use crate::units::{duration, size};
-use crate::values::{assignment, one_of, pid, variable_name};
+use crate::values::{assignment, one_of, pid, port, variable_name};
 
 #[derive(Args)]
 #[group(skip)]
@@ -26,6 +26,8 @@ pub struct Options {
     how: How,
     #[command(flatten, next_help_heading = "What it starts with")]
     start: Start,
+    #[command(flatten, next_help_heading = "When it is ready")]
+    ready: Readiness,
     #[command(flatten, next_help_heading = "Knowing of it")]
     knowing: Knowing,
 }
@@ -33,10 +35,11 @@ pub struct Options {
 impl Options {
     /// `matches` is what these were parsed from. Only it knows their order.
     pub fn apply(self, command: &mut Command, matches: &ArgMatches) -> io::Result<()> {
-        let Options { when, how, start, knowing } = self;
+        let Options { when, how, start, ready, knowing } = self;
         when.apply(command);
         how.apply(command);
         start.apply(command, matches);
+        ready.apply(command);
         knowing.apply(command)
     }
 }
@@ -45,38 +48,41 @@ impl Options {
 #[group(skip)]
 struct When {
     /// A session also ends with its owner's stdin; a one-shot's
-    /// leftovers get no grace [default: command]
+    /// leftovers get no grace; a tree runs on after its root has
+    /// exited, as a daemon does [default: command]
     #[arg(long, value_name = "KIND", verbatim_doc_comment, value_parser = one_of([
         ("command", Lifetime::Command),
         ("one-shot", Lifetime::OneShot),
         ("session", Lifetime::Session),
+        ("tree", Lifetime::Tree),
     ]))]
     lifetime: Option<Lifetime>,
-    /// The process whose end stops it [default: the parent]
-    #[arg(long, value_name = "PID", value_parser = pid)]
+    /// The process whose end stops it [default: the parent,
+    /// or the process behind a launcher such as npx]
+    #[arg(long, value_name = "PID", value_parser = pid, verbatim_doc_comment)]
     owner_pid: Option<u32>,
     /// Stop it after this long, and exit with 124; 0 stops it
     /// at once, so leave the option out for no limit
     #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
     timeout: Option<Duration>,
+    /// Stop it once no byte has passed for this long,
+    /// and exit with 124
+    #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
+    idle_timeout: Option<Duration>,
     /// Stop it once stdout and stderr together pass this size,
     /// and exit with 124
     #[arg(long, value_name = "SIZE", value_parser = size, verbatim_doc_comment)]
     max_output: Option<u64>,
-    /// Stop it if the ready line has not come by then,
-    /// and exit with 124
-    #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
-    ready_timeout: Option<Duration>,
 }
 
 impl When {
     fn apply(self, command: &mut Command) {
-        let When { lifetime, owner_pid, timeout, max_output, ready_timeout } = self;
+        let When { lifetime, owner_pid, timeout, idle_timeout, max_output } = self;
         pass(lifetime, command, Command::lifetime);
         pass(owner_pid, command, Command::owner_pid);
         pass(timeout, command, Command::timeout);
         pass(max_output, command, Command::max_output);
-        pass(ready_timeout, command, Command::ready_timeout);
+        pass(idle_timeout, command, Command::idle_timeout);
     }
 }
 
@@ -93,7 +99,21 @@ struct How {
     /// [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
     stdin_grace: Option<Duration>,
-    /// Time between SIGTERM and SIGKILL [default: 3s]
+    /// The signal that asks it to end, such as QUIT [default: TERM]
+    #[arg(long, value_name = "SIGNAL")]
+    stop_signal: Option<Signal>,
+    /// Ask each process once its parent is gone, or all at once
+    /// [default: top-down]
+    #[arg(long, value_name = "ORDER", verbatim_doc_comment, value_parser = one_of([
+        ("top-down", StopOrder::TopDown),
+        ("all", StopOrder::All),
+    ]))]
+    stop_order: Option<StopOrder>,
+    /// Time for the rest to end by itself after the root has
+    /// [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, verbatim_doc_comment)]
+    linger: Option<Duration>,
+    /// Time between the stop signal and SIGKILL [default: 3s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     term_grace: Option<Duration>,
     /// Time for the tree to go after SIGKILL [default: 1.5s]
@@ -112,10 +132,23 @@ struct How {
 
 impl How {
     fn apply(self, command: &mut Command) {
-        let How { close, stdin_grace, term_grace, reap_timeout, drain_timeout, spare, on_stop } =
-            self;
+        let How {
+            close,
+            stdin_grace,
+            stop_signal,
+            stop_order,
+            linger,
+            term_grace,
+            reap_timeout,
+            drain_timeout,
+            spare,
+            on_stop,
+        } = self;
         pass(close, command, Command::close);
         pass(stdin_grace, command, Command::stdin_grace);
+        pass(stop_signal, command, Command::stop_signal);
+        pass(stop_order, command, Command::stop_order);
+        pass(linger, command, Command::linger);
         pass(term_grace, command, Command::term_grace);
         pass(reap_timeout, command, Command::reap_timeout);
         pass(drain_timeout, command, Command::drain_timeout);
@@ -177,6 +210,42 @@ impl Start {
 
 #[derive(Args)]
 #[group(skip)]
+struct Readiness {
+    /// It is ready once a line of its output holds this;
+    /// the address there is published
+    #[arg(long, value_name = "TEXT", verbatim_doc_comment)]
+    ready_line: Option<String>,
+    /// It is ready once it listens on this TCP port, or with `any`
+    /// on whichever; the port is published
+    #[arg(long, value_name = "PORT", value_parser = port, verbatim_doc_comment)]
+    ready_port: Option<ReadyPort>,
+    /// It is ready once this http:// URL gives a status below 400
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
+    ready_url: Option<String>,
+    /// Stop it if it is not ready by then, and exit with 124
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    ready_timeout: Option<Duration>,
+    /// Exit with 0 once it is ready, and leave it running
+    /// until its owner ends
+    #[arg(long, verbatim_doc_comment)]
+    background: bool,
+}
+
+impl Readiness {
+    fn apply(self, command: &mut Command) {
+        let Readiness { ready_line, ready_port, ready_url, ready_timeout, background } = self;
+        pass(ready_line, command, Command::ready_line);
+        pass(ready_port, command, Command::ready_port);
+        pass(ready_url, command, Command::ready_url);
+        pass(ready_timeout, command, Command::ready_timeout);
+        if background {
+            command.background();
+        }
+    }
+}
+
+#[derive(Args)]
+#[group(skip)]
 struct Knowing {
     /// Who started it, for the log, the report and `list`
     #[arg(long, value_name = "TEXT")]
@@ -186,10 +255,6 @@ struct Knowing {
     report: Option<OsString>,
     #[command(flatten)]
     native: native::Options,
-    /// It is ready once a line of its output holds this;
-    /// the address there is published
-    #[arg(long, value_name = "TEXT", verbatim_doc_comment)]
-    ready_line: Option<String>,
     /// Allow one tree at a time under this name in the project,
     /// and let `discover` find it
     #[arg(long, value_name = "NAME", verbatim_doc_comment)]
@@ -207,11 +272,9 @@ struct Knowing {
 
 impl Knowing {
     fn apply(self, command: &mut Command) -> io::Result<()> {
-        let Knowing { label, report, native, ready_line, key, key_wait, project, no_register } =
-            self;
+        let Knowing { label, report, native, key, key_wait, project, no_register } = self;
         pass(label, command, Command::label);
         pass(report, command, Command::report);
-        pass(ready_line, command, Command::ready_line);
         pass(key, command, Command::key);
         pass(key_wait, command, Command::key_wait);
         pass(project, command, Command::project);

@@ -5,7 +5,7 @@ use std::io;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap_lex::OsStrExt;
-use orphanless::Error;
+use orphanless::{Error, ReadyPort};
 
 pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
     choices: [(&'static str, T); N],
@@ -39,17 +39,29 @@ pub fn pid(text: &str) -> Result<u32, &'static str> {
 pub fn refusal(error: Error) -> io::Error {
     let Error::InvalidOption { option, problem, .. } = error else { return error.into() };
     let good = match option {
+        "idle_timeout" => "--stdio relay --idle-timeout 10m",
         "key" => "--key web",
         "key_wait" => "--key web --key-wait 10s",
         "label" => "--label ci",
         "match" => "--match server-everything",
         "max_output" => "--stdio relay --max-output 10MB",
         "ready_line" => "--stdio relay --ready-line Listening",
-        "ready_timeout" => "--ready-line Listening --ready-timeout 30s",
+        "ready_port" => "--ready-port 5432",
+        "ready_timeout" => "--ready-port any --ready-timeout 30s",
+        "ready_url" => "--ready-url http://localhost:3000/health",
         "report" => "--report report.jsonl",
         "report_fd" => "--report-fd 3 3>report.jsonl",
+        "stop_signal" => "--stop-signal QUIT",
         _ => "",
     };
     let example = if good.is_empty() { "" } else { "; for example: " };
     io::Error::other(format!("bad --{}: {problem}{example}{good}", option.replace('_', "-")))
+}
+
+pub fn port(text: &str) -> Result<ReadyPort, &'static str> {
+    match (text, text.parse()) {
+        ("any", _) => Ok(ReadyPort::Any),
+        (_, Ok(port @ 1..)) => Ok(ReadyPort::Number(port)),
+        _ => Err("expected a port such as 5432, or any"),
+    }
 }

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use super::spawn::GUARD_OPTION;
 use crate::core::exit;
 use crate::model::error::Error;
-use crate::model::plan::{Bytes, PROTOCOL, Plan};
+use crate::model::plan::{Bytes, Plan};
 use crate::platform::Host;
 use crate::platform::contract::host::{HOST_VARIABLE, Host as _, Stream};
 use crate::supervisor;
@@ -27,7 +27,7 @@ pub(super) fn to_std(
         let words = [take(&mut plan.program)].into_iter().chain(take(&mut plan.args));
         command.arg(GUARD_OPTION).args(words.map(|word| word.to_os_string()));
         plan.owner_pid.get_or_insert_with(std::process::id);
-        command.env(HOST_VARIABLE, serde_json::to_string(&plan)?);
+        command.env(HOST_VARIABLE, plan.to_json());
         let setters = [Command::stdin::<Stdio>, Command::stdout, Command::stderr];
         for (stream, set) in streams.into_iter().zip(setters) {
             let stdio = match stream {
@@ -62,10 +62,5 @@ fn read(plan: &str) -> io::Result<Plan> {
     let mut words =
         arguments.iter().skip_while(|word| *word != GUARD_OPTION).skip(1).map(Bytes::of);
     let program = words.next().ok_or_else(|| io::Error::other("it names no program"))?;
-    let plan = Plan { program, args: words.collect(), ..serde_json::from_str(plan)? };
-    plan.check()?;
-    match plan.protocol {
-        PROTOCOL => Ok(plan),
-        _ => Err(io::Error::other("it is from another version of orphanless")),
-    }
+    Ok(Plan { program, args: words.collect(), ..Plan::from_json(plan.as_bytes())? })
 }

@@ -1,7 +1,7 @@
 //! A running child.
 
 use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::closer::Closer;
@@ -164,7 +164,8 @@ impl Child {
         self.closer.wait_timeout(limit)
     }
 
-    /// Waits for the [ready line](crate::Command::ready_line), or for the child to
+    /// Waits for the ready [line](crate::Command::ready_line), [port](crate::Command::ready_port)
+    /// and [URL](crate::Command::ready_url), or for the child to
     /// [publish its port](crate::publish_port).
     ///
     /// A piped output that nobody reads holds the child back once it is full. One that is null
@@ -172,7 +173,8 @@ impl Child {
     ///
     /// # Errors
     ///
-    /// [`Error::NotReady`], with the end of stderr, as soon as the root exits or a stop begins.
+    /// [`Error::NotReady`], with the end of stderr, as soon as a stop begins or the root exits.
+    /// With [`Lifetime::Tree`] the root may exit, and it is the end of the tree that counts.
     pub fn wait_ready(&mut self) -> Result<Ready, Error> {
         loop {
             if let Some(ready) = self.ready_by(None)? {
@@ -187,19 +189,36 @@ impl Child {
         self.ready_by(after(limit))
     }
 
+    /// For a [background](crate::Command::background) start.
+    pub(super) fn await_start(&mut self, plan: &Plan) -> Result<(), Error> {
+        if plan.awaits_readiness() {
+            return self.wait_ready().map(drop);
+        }
+        if self.lifetime != Lifetime::Tree {
+            return Ok(());
+        }
+        let remote =
+            self.link().wait_until(None, |remote| remote.root_has_exited || remote.is_ending());
+        match remote.root_status {
+            Some(status) if status.success() && remote.stopping.is_none() => Ok(()),
+            _ => Err(self.not_ready(remote)),
+        }
+    }
+
     fn ready_by(&mut self, deadline: Option<Instant>) -> Result<Option<Ready>, Error> {
-        let is_hopeless = |remote: &RemoteState| {
-            remote.root_has_exited
-                || remote.stopping.is_some()
-                || remote.report.is_some()
-                || remote.close_was_asked
-        };
+        let ends_with_root = self.lifetime != Lifetime::Tree;
+        let is_hopeless =
+            |remote: &RemoteState| (remote.root_has_exited && ends_with_root) || remote.is_ending();
         let remote = self
             .link()
             .wait_until(deadline, |remote| remote.ready.is_some() || is_hopeless(remote));
         if remote.ready.is_some() || !(is_hopeless(&remote) || remote.has_ended) {
             return Ok(remote.ready.clone());
         }
+        Err(self.not_ready(remote))
+    }
+
+    fn not_ready(&self, remote: MutexGuard<'_, RemoteState>) -> Error {
         let asked = if remote.close_was_asked { Cause::Close } else { Cause::ProviderExited };
         let so_far = Report {
             root: if remote.root_has_exited { Verdict::Exited } else { Verdict::Unverifiable },
@@ -208,7 +227,7 @@ impl Child {
         };
         drop(remote);
         let report = Box::new(self.closer.outcome_by(after(REPORT_LIMIT)).unwrap_or(so_far));
-        Err(Error::NotReady { report, stderr_tail: self.stderr_tail() })
+        Error::NotReady { report, stderr_tail: self.stderr_tail() }
     }
 
     /// The root's exit status, which is known before the rest of the tree is gone.
@@ -229,7 +248,7 @@ impl Child {
     /// Stops the tree as its [`Lifetime`] says, and waits until that is done.
     ///
     /// The supervisor gets its full stop time: the sum of the graces, the reap and drain timeouts
-    /// and any stop hook's 5 s. Only then is the tree killed from here, each process checked by
+    /// and any stop hook's 5 s, and longer if it waits for a run inside this one. Only then is the tree killed from here, each process checked by
     /// its identity, and the supervisor last. If the report's [`tree`](Report::tree) is not
     /// [`Verdict::Exited`], another call kills and looks again.
     ///

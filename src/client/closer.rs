@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::link::{Kinship, Link, Outcome, RemoteState, after, lock};
+use super::link::{Kinship, Link, Outcome, RemoteState, SLACK, after, lock};
 use crate::model::error::Error;
 use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Step, Verdict};
 use crate::model::signal::Signal;
+use crate::platform::contract::force::Force as _;
 use crate::platform::contract::host::GuardProcess as _;
 use crate::platform::contract::processes::Processes as _;
 use crate::platform::{Force, Processes};
 use crate::protocol::message::Request;
 use crate::protocol::run_id::RunId;
 use crate::registry::record::Record;
+use crate::supervisor::polling;
 
-/// What the supervisor gets on top of its stop time, to be scheduled and to say its last words.
-const SLACK: Duration = Duration::from_millis(300);
 /// How long guard and supervisor take to exit after their last word, unless a reader is slow.
 const EXIT_LIMIT: Duration = Duration::from_millis(500);
 
@@ -96,9 +96,12 @@ impl Closer {
             // Stopped, they could give the tree neither its polite close nor its stop hook.
             self.resume_supervisors();
         }
-        // A deadline never moves out.
-        remote.force_at =
-            remote.force_at.into_iter().chain(after(time.saturating_add(SLACK))).min();
+        remote.kill_was_asked |= request == Request::Kill;
+        let postponed =
+            remote.postponed_until.filter(|_| !remote.kill_was_asked && !time.is_zero());
+        let own = after(time.saturating_add(SLACK)).map(|at| postponed.map_or(at, |to| to.max(at)));
+        // Asking again never moves a deadline out.
+        remote.force_at = remote.force_at.into_iter().chain(own).min();
         remote.close_was_asked = true;
         remote.wake_sleepers();
     }
@@ -116,7 +119,7 @@ impl Closer {
             Some(Outcome { report, force: Some(force), at })
                 if *at < asked_at && report.tree != Some(Verdict::Exited) =>
             {
-                force.apply(report);
+                polling::force(force, Policy::default(), Step::Sigkill, report);
                 // The first close may not have been able to kill the guard.
                 self.link
                     .guard
@@ -174,10 +177,13 @@ impl Closer {
                         .collect(),
                     ..Report::unseen(report.cause)
                 });
-                if link.remote().is_owed_sigterm {
-                    force.terminate(link.stop_time.min(Policy::default().term_grace));
-                }
-                force.apply(&mut report);
+                let from =
+                    if link.remote().is_owed_sigterm { Step::Sigterm } else { Step::Sigkill };
+                let policy =
+                    link.record.as_ref().map(|it| it.manners.to_policy()).unwrap_or_default();
+                // The records of the first release have only the sum of the waits.
+                let term_grace = policy.term_grace.min(link.stop_time);
+                polling::force(force, Policy { term_grace, ..policy }, from, &mut report);
             }
             None => {}
         }

@@ -11,9 +11,11 @@ use super::output::Output;
 use super::stdio::Stdio;
 use super::{bridge, init, spawn};
 use crate::model::error::Error;
-use crate::model::plan::{Bytes, PROTOCOL, Plan};
-use crate::model::policy::{Close, Lifetime, StdioMode};
+use crate::model::plan::{Bytes, Plan};
+use crate::model::policy::{Close, Lifetime, StdioMode, StopOrder};
+use crate::model::ready::ReadyPort;
 use crate::model::report::Report;
+use crate::model::signal::Signal;
 use crate::platform::contract::host::{HOST_VARIABLE, Handles, Host as _, Stream};
 use crate::platform::{Handle, Host};
 use crate::supervisor;
@@ -61,7 +63,7 @@ impl Command {
             args: Vec::new(),
             env: Vec::new(),
             cwd: None,
-            plan: Plan { protocol: PROTOCOL, ..Plan::default() },
+            plan: Plan::default(),
             streams: Default::default(),
             report_to: None,
             passed: Vec::new(),
@@ -158,6 +160,28 @@ impl Command {
         self.with(|plan| plan.policy.term_grace = grace)
     }
 
+    /// The signal that asks the tree to end, whatever the cause of the stop. The default is
+    /// SIGTERM, though a SIGINT or SIGHUP that began the stop reaches the root as itself.
+    ///
+    /// ```no_run
+    /// // nginx finishes the requests that it is serving only on this signal.
+    /// orphanless::Command::new("nginx").stop_signal(orphanless::Signal::QUIT);
+    /// ```
+    pub fn stop_signal(&mut self, signal: Signal) -> &mut Command {
+        self.with(|plan| plan.policy.stop_signal = Some(signal))
+    }
+
+    /// Says in which order the processes of the tree get the stop signal.
+    pub fn stop_order(&mut self, order: StopOrder) -> &mut Command {
+        self.with(|plan| plan.policy.stop_order = order)
+    }
+
+    /// How long the rest of the tree has to end by itself, after a root that has exited by itself.
+    /// The default is 1 s. The wait ends with the tree, and a close cuts it short.
+    pub fn linger(&mut self, linger: Duration) -> &mut Command {
+        self.with(|plan| plan.policy.linger = linger)
+    }
+
     /// How long the tree is waited for after SIGKILL. The default is 1.5 s.
     pub fn reap_timeout(&mut self, limit: Duration) -> &mut Command {
         self.with(|plan| plan.policy.reap_timeout = limit)
@@ -184,6 +208,12 @@ impl Command {
         self.with(|plan| plan.timeout = Some(limit))
     }
 
+    /// Stops the tree, from SIGTERM, once no byte has passed for this long on stdout, stderr or a
+    /// session's stdin.
+    pub fn idle_timeout(&mut self, limit: Duration) -> &mut Command {
+        self.with(|plan| plan.idle_timeout = Some(limit))
+    }
+
     /// Stops the tree, from SIGTERM, once stdout and stderr together pass this many bytes.
     /// Exactly that many are delivered.
     pub fn max_output(&mut self, bytes: u64) -> &mut Command {
@@ -207,7 +237,50 @@ impl Command {
         self.with(|plan| plan.ready_line = Some(text.into()))
     }
 
-    /// Stops the tree, from SIGTERM, if the ready line has not come after this long.
+    /// The child is [ready](Child::wait_ready) once a process of its tree listens on this TCP
+    /// port. Another process that listens there never counts.
+    ///
+    /// ```no_run
+    /// # fn main() -> Result<(), orphanless::Error> {
+    /// use orphanless::{Command, ReadyPort};
+    ///
+    /// let mut server = Command::new("python3")
+    ///     .args(["-m", "http.server", "0"])
+    ///     .ready_port(ReadyPort::Any)
+    ///     .spawn()?;
+    /// println!("it listens on {:?}", server.wait_ready()?.port);
+    /// # Ok(()) }
+    /// ```
+    pub fn ready_port(&mut self, port: impl Into<ReadyPort>) -> &mut Command {
+        self.with(|plan| plan.ready_port = Some(port.into()))
+    }
+
+    /// The child is [ready](Child::wait_ready) once a GET of this `http://` URL gives a status
+    /// below 400, whoever answers. Where a line, a port and a URL are set, all must hold.
+    pub fn ready_url(&mut self, url: impl Into<String>) -> &mut Command {
+        self.with(|plan| plan.ready_url = Some(url.into()))
+    }
+
+    /// Makes [`spawn`](Command::spawn) return only once the start has succeeded: when the child is
+    /// ready, or with [`Lifetime::Tree`] and nothing to be ready for, when its root has exited
+    /// with 0. A start that fails gives [`Error::NotReady`], and leaves no process.
+    ///
+    /// After [`exec`](Command::exec) this process exits with 0 at that point, and the run goes on
+    /// until its owner ends.
+    ///
+    /// ```no_run
+    /// # fn main() -> Result<(), orphanless::Error> {
+    /// use orphanless::{Command, Lifetime};
+    ///
+    /// let database =
+    ///     Command::new("pg_ctl").args(["-w", "start"]).lifetime(Lifetime::Tree).background().spawn()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn background(&mut self) -> &mut Command {
+        self.with(|plan| plan.background = true)
+    }
+
+    /// Stops the tree, from SIGTERM, if it is not ready after this long.
     pub fn ready_timeout(&mut self, limit: Duration) -> &mut Command {
         self.with(|plan| plan.ready_timeout = Some(limit))
     }

@@ -12,11 +12,12 @@ use crate::platform::contract::processes::Processes as _;
 use crate::platform::{Bell, Connection, Force, GuardProcess, Processes};
 use crate::protocol::message::{Decoder, MESSAGE_LIMIT, Message, Request, RunProcesses, to_line};
 use crate::registry::record::Record;
+use crate::supervisor::polling::LOOK_EVERY;
 
 /// How long a thread sleeps that could not get a bell.
 const NAP_WITHOUT_BELL: Duration = Duration::from_millis(50);
-/// How often we look at what nothing announces, such as the exit of somebody else's child.
-pub(super) const LOOK_EVERY: Duration = Duration::from_millis(5);
+/// What the supervisor gets on top of its stop time, to be scheduled and to say its last words.
+pub(super) const SLACK: Duration = Duration::from_millis(300);
 
 /// All that a supervisor has said.
 #[derive(Debug, Default)]
@@ -40,7 +41,10 @@ pub(crate) struct RemoteState {
     pub has_ended: bool,
     /// When a close that has been asked for is forced, if ever.
     pub force_at: Option<Instant>,
+    /// Until when the supervisor has said that it waits for runs inside its own.
+    pub postponed_until: Option<Instant>,
     pub close_was_asked: bool,
+    pub kill_was_asked: bool,
     /// Whether there was no supervisor left to ask, so that the polite part falls to us.
     pub is_owed_sigterm: bool,
     /// Wakes the threads that wait for news. It lasts only as long as one does, so that a child
@@ -59,6 +63,11 @@ impl RemoteState {
             decoder.feed(&buffer[..count]).into_iter().for_each(|news| self.note(news));
             self.wake_sleepers();
         }
+    }
+
+    /// Whether a stop has been asked for, has begun or is over.
+    pub fn is_ending(&self) -> bool {
+        self.stopping.is_some() || self.report.is_some() || self.close_was_asked
     }
 
     /// For what the connection will not tell them: news that this thread has taken, or a new
@@ -86,6 +95,13 @@ impl RemoteState {
                 (self.root_has_exited, self.root_status) = (true, exit.status)
             }
             Message::Stopping { cause, step } => self.stopping = Some((cause, step)),
+            Message::StopTime(_) => {}
+            Message::Postponed(by) => {
+                self.postponed_until = after(by.saturating_add(SLACK));
+                if self.force_at.is_some() && !self.kill_was_asked {
+                    self.force_at = self.force_at.max(self.postponed_until);
+                }
+            }
             Message::Tail { asked, bytes } => (self.tails_answered, self.tail) = (asked, bytes.0),
             // A guard that takes over at the very end says it again, and knows less.
             Message::Finished(report) => drop(self.report.get_or_insert(report)),

@@ -13,7 +13,7 @@ use crate::model::policy::StdioMode;
 use crate::platform::contract::connection::Connection as _;
 use crate::platform::contract::host::{GuardProcess as _, Handles, Host as _, Started, Stream};
 use crate::platform::{Connection, Host};
-use crate::protocol::message::{RunProcesses, to_line};
+use crate::protocol::message::RunProcesses;
 use crate::registry::record::start_of_command;
 
 /// The first argument of a guard. It is for people who read `ps`; and should a `main` see it after
@@ -26,6 +26,8 @@ const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 pub(super) fn spawn(mut plan: Plan, handles: &Handles, supervisor: &Path) -> Result<Child, Error> {
     child::reap_detached();
+    // A child runs beside its host anyway. Only the wait for its start is left of that option.
+    let awaits_start = std::mem::take(&mut plan.background);
     plan.keep_tail = plan.stdio != StdioMode::Direct
         && matches!(handles.streams[2], Stream::Piped | Stream::Null);
     let args = [GUARD_OPTION.into(), start_of_command([&plan.program.0[..]].into_iter()).into()];
@@ -35,7 +37,8 @@ pub(super) fn spawn(mut plan: Plan, handles: &Handles, supervisor: &Path) -> Res
     let handshake = shake_hands(&connection, &plan, &mut remote);
     if let Ok(Some(processes)) = handshake {
         let link = Link::to_child(connection, guard, processes, remote, plan.policy);
-        return Ok(Child::new(link, pipes, &plan));
+        let mut child = Child::new(link, pipes, &plan);
+        return if awaits_start { child.await_start(&plan).map(|()| child) } else { Ok(child) };
     }
 
     await_exit(&connection, &mut remote, EXIT_LIMIT.saturating_add(plan.policy.drain_timeout));
@@ -80,7 +83,7 @@ fn shake_hands(
     plan: &Plan,
     remote: &mut RemoteState,
 ) -> io::Result<Option<RunProcesses>> {
-    let (line, began) = (to_line(plan), Instant::now());
+    let (line, began) = ((plan.to_json() + "\n").into_bytes(), Instant::now());
     let mut unsent = &line[..];
     loop {
         if !unsent.is_empty() {

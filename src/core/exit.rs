@@ -1,19 +1,15 @@
 //! The exit status of a run.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use crate::model::error::StartError;
+use crate::model::native::{self, exited_with as code};
 use crate::model::report::{Cause, Report, Verdict};
 
-const LIMIT: i32 = 124;
-const FAILURE: i32 = 125;
-const CANNOT_START: i32 = 126;
-const NOT_FOUND: i32 = 127;
-
-fn code(code: i32) -> ExitStatus {
-    ExitStatus::from_raw(code << 8)
-}
+const LIMIT: u32 = 124;
+const FAILURE: u32 = 125;
+const CANNOT_START: u32 = 126;
+const NOT_FOUND: u32 = 127;
 
 /// The supervisor's own failure.
 pub(crate) fn failure() -> ExitStatus {
@@ -31,6 +27,8 @@ pub(crate) struct ExitFlags {
     pub truncated: bool,
     /// It was the timeout that cut off the wait for a reader, whatever the first cause of the stop.
     pub timed_out: bool,
+    /// A background run has ended before it was ready, and its 0 would say that it is.
+    pub never_ready: bool,
 }
 
 pub(crate) fn after_run(report: &Report, flags: ExitFlags) -> ExitStatus {
@@ -42,7 +40,7 @@ pub(crate) fn after_run(report: &Report, flags: ExitFlags) -> ExitStatus {
         _ if flags.failed => failure(),
         Some(status) if status.success() && flags.truncated => code(LIMIT),
         Some(status) if status.success() && flags.lost && flags.timed_out => code(LIMIT),
-        Some(status) if status.success() && flags.lost => failure(),
+        Some(status) if status.success() && (flags.lost || flags.never_ready) => failure(),
         Some(status) => status,
         None => failure(),
     }
@@ -50,11 +48,11 @@ pub(crate) fn after_run(report: &Report, flags: ExitFlags) -> ExitStatus {
 
 pub(crate) fn after_refusal(refusal: &StartError) -> ExitStatus {
     match refusal {
-        StartError::Exec { errno: libc::ENOENT } | StartError::Interpreter { .. } => {
+        StartError::Exec { errno: native::NOT_FOUND } | StartError::Interpreter { .. } => {
             code(NOT_FOUND)
         }
         StartError::Exec { .. } => code(CANNOT_START),
-        StartError::Interrupted { signal } => ExitStatus::from_raw(*signal),
+        StartError::Interrupted { signal } => native::ended_by(*signal).unwrap_or_else(failure),
         StartError::Folder { .. }
         | StartError::OwnerGone
         | StartError::GuardLost

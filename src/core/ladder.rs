@@ -1,202 +1,316 @@
-//! The kill ladder, from the first reason to stop to the last word of the report.
+//! The kill ladder: the end of input, the polite rung, and killing until the tree is gone.
+//!
+//! A ladder is told facts, and [`advance`](Ladder::advance) says what follows from them. So its
+//! user can hold it still for a moment without losing anything. Every tree is stopped by one: the
+//! provider's, the stop hook's, and those of a forced close and of `reclaim`.
 
-use super::Moment;
-use crate::model::policy::{Close, Lifetime, Policy};
-use crate::model::report::{Cause, Step};
+use std::time::Duration;
 
-/// Something that happened.
+use crate::model::policy::{Lifetime, Policy, StopOrder};
+use crate::model::report::Step;
+use crate::model::signal::Signal;
+use crate::model::stop::{Ask, Kill, Moment, Progress, Reach, Round};
+
+/// What a root has left gets this long to end by itself, even in a stop.
+const MOMENT: Duration = Duration::from_millis(100);
+/// However long inner runs take, the tree is gone this long after the first rung.
+const LONGEST_STOP: Duration = Duration::from_secs(30);
+/// Not every exit is announced, and a process can be forked as the signals go out. So a tree that
+/// is being stopped is looked at again this often.
+const LOOK_AFTER_ASKING: Duration = Duration::from_millis(10);
+const LOOK_AFTER_KILLING: Duration = Duration::from_millis(20);
+
+/// What to do to the tree now. Each round is answered with [`Ladder::note_round`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Input {
-    /// The owner's end of stdin closed.
-    StdinEnded,
-    /// A close, as the policy has it: asked for, or on behalf of a dead owner or lost partner.
-    Close(Cause),
-    /// A stop from SIGTERM.
-    Terminate(Cause),
-    /// A stop from SIGKILL.
-    Kill(Cause),
-    /// The root is gone, and the rest of the tree is not known to be.
-    RootExited,
-    /// Nothing is left of the tree that could be waited for.
-    TreeGone,
-    /// The stop hook and all that it started have ended, or have been given up on.
-    HookOver,
-    /// All that the tree wrote has been delivered.
-    Drained,
-    /// [`Ladder::deadline`] may have passed.
-    Tick,
-}
-
-/// Something to do, at once and in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Action {
-    Climb(Step),
-    /// The tree is gone, or the wait for that is over. Take the verdict, start the stop hook if
-    /// there is one, and deliver what is left of the output.
+pub(crate) enum Move {
+    Ask(Ask),
+    Kill(Kill),
+    /// The tree is gone, or the wait for that is over.
     Conclude,
-    /// Say the last word and exit.
-    Finish,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Phase {
+enum Phase {
     Running,
-    Stopping {
-        step: Step,
-        until: Moment,
-    },
-    /// `draining` ends at `cut_off`, which stays `None` for as long as nobody is in a hurry.
-    Concluded {
-        hook: bool,
-        draining: bool,
-        cut_off: Option<Moment>,
-    },
-    Finished,
+    Stopping { step: Step, until: Moment },
+    Over,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum RoundDue {
+    No,
+    Quick,
+    Thorough,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ladder {
     policy: Policy,
     phase: Phase,
-    cause: Option<Cause>,
-    /// Whether anything was asked that does not wait for a slow reader.
-    hurried: bool,
+    /// The highest rung that anything has called for.
+    called_for: Option<Step>,
+    /// Whether a stop has been asked for, which cuts the linger short.
+    is_hurried: bool,
+    root_signal: Option<Signal>,
+    root_exited_at: Option<Moment>,
+    reach: Reach,
+    round_due: RoundDue,
+    look_at: Option<Moment>,
+    /// Whether the tree can end unannounced while it lingers.
+    needs_looking_at: bool,
+    patient_until: Option<Moment>,
+    inner_runs_until: Option<Moment>,
+    /// The wait after killing ends no sooner than this.
+    reap_until: Moment,
+    is_over: bool,
 }
 
 impl Ladder {
-    pub fn new(policy: Policy) -> Ladder {
-        Ladder { policy, phase: Phase::Running, cause: None, hurried: false }
+    pub fn new(policy: Policy, needs_looking_at: bool) -> Ladder {
+        Ladder {
+            policy,
+            phase: Phase::Running,
+            called_for: None,
+            is_hurried: false,
+            root_signal: None,
+            root_exited_at: None,
+            reach: match policy.stop_order {
+                StopOrder::TopDown => Reach::Root,
+                StopOrder::All => Reach::All,
+            },
+            round_due: RoundDue::No,
+            look_at: None,
+            needs_looking_at,
+            patient_until: None,
+            inner_runs_until: None,
+            reap_until: Moment::ZERO,
+            is_over: false,
+        }
     }
 
-    /// The ladder of a guard that takes over: it goes on from where the supervisor was.
-    pub fn resume(policy: Policy, cause: Option<Cause>, rung: Option<(Step, Moment)>) -> Ladder {
-        let phase = rung.map_or(Phase::Running, |(step, until)| Phase::Stopping { step, until });
-        Ladder { phase, cause, ..Ladder::new(policy) }
+    /// Goes on from where another ladder with the same policy was.
+    pub fn resume(&mut self, progress: Progress) {
+        if let Some((step, until)) = progress.rung {
+            self.phase = Phase::Stopping { step, until };
+            self.reach = self.reach.max(progress.reach);
+            self.patient_until = progress.patient_until;
+            self.round_due = RoundDue::Thorough;
+        }
     }
 
-    pub fn phase(&self) -> Phase {
-        self.phase
+    /// For a tree with a fixed end: inner runs get no extra time, and what time is left when the
+    /// killing begins goes to seeing the killed die.
+    pub fn end_by(&mut self, end: Moment) {
+        (self.patient_until, self.reap_until) = (Some(Moment::ZERO), end);
     }
 
-    pub fn cause(&self) -> Option<Cause> {
-        self.cause
+    /// All of [`Progress`] but the cause.
+    pub fn progress(&self) -> Progress {
+        let (reach, patient_until) = (self.reach, self.patient_until);
+        Progress { cause: None, rung: self.rung(), reach, patient_until }
     }
 
-    pub fn awaits_hook(&self) -> bool {
-        matches!(self.phase, Phase::Concluded { hook: true, .. })
-    }
-
-    /// When [`Input::Tick`] is next needed.
-    pub fn deadline(&self) -> Option<Moment> {
+    /// The rung that it stands on, and the end of that rung's wait.
+    pub fn rung(&self) -> Option<(Step, Moment)> {
         match self.phase {
-            Phase::Stopping { until, .. } => Some(until),
-            Phase::Concluded { draining: true, cut_off, .. } => cut_off,
-            Phase::Running | Phase::Concluded { .. } | Phase::Finished => None,
+            Phase::Stopping { step, until } => Some((step, until)),
+            Phase::Running | Phase::Over => None,
         }
     }
 
-    /// Decides one input. There is at most one action, and `Tick` is asked again for the next.
-    pub fn handle(&mut self, input: Input, now: Moment) -> Option<Action> {
-        if self.phase == Phase::Finished {
-            return None;
+    pub fn step(&self) -> Option<Step> {
+        self.rung().map(|(step, _)| step)
+    }
+
+    pub fn root_exited_at(&self) -> Option<Moment> {
+        self.root_exited_at
+    }
+
+    /// The owner's end of a session's input has closed. Unlike a request, that is no hurry.
+    pub fn note_end_of_input(&mut self) {
+        self.call_for(Step::StdinEnd);
+    }
+
+    /// Somebody wants the tree stopped, from `step`. The root gets `signal` as itself, unless it
+    /// has been asked already or the user has chosen a stop signal.
+    pub fn request(&mut self, step: Step, signal: Option<Signal>) {
+        if self.called_for.max(self.step()) < Some(Step::Sigterm) {
+            self.root_signal = signal.filter(|_| self.policy.stop_signal.is_none());
         }
-        match input {
-            Input::StdinEnded if self.policy.lifetime == Lifetime::Session => {
-                self.cause.get_or_insert(Cause::StdinEnd);
-                self.climb_to(Step::StdinEnd, now)
-            }
-            Input::StdinEnded => None,
-            Input::Close(cause) => self.stop(cause, self.first_step_of_a_close(), now),
-            Input::Terminate(cause) => self.stop(cause, Step::Sigterm, now),
-            Input::Kill(cause) => self.stop(cause, Step::Sigkill, now),
-            Input::RootExited => {
-                self.cause.get_or_insert(Cause::ProviderExited);
-                match self.policy.lifetime {
-                    Lifetime::OneShot => self.climb_to(Step::Sigkill, now),
-                    Lifetime::Command | Lifetime::Session => self.climb_to(Step::Sigterm, now),
-                }
-            }
-            Input::TreeGone => {
-                self.cause.get_or_insert(Cause::ProviderExited);
-                self.conclude(now)
-            }
-            Input::HookOver => self.wind_down(|hook, _| *hook = false),
-            Input::Drained => self.wind_down(|_, draining| *draining = false),
-            Input::Tick => self.tick(now),
+        if step == Step::Sigkill {
+            self.patient_until = Some(Moment::ZERO);
+        }
+        self.is_hurried = true;
+        self.call_for(step);
+    }
+
+    fn call_for(&mut self, step: Step) {
+        self.called_for = self.called_for.max(Some(step));
+    }
+
+    pub fn note_root_exit(&mut self, now: Moment) {
+        self.root_exited_at.get_or_insert(now);
+        self.plan_look(now);
+    }
+
+    /// A process has exited. Its children may be next.
+    pub fn note_exit(&mut self) {
+        if self.step() == Some(Step::Sigkill) {
+            self.round_due = self.round_due.max(RoundDue::Quick);
         }
     }
 
-    fn first_step_of_a_close(&self) -> Step {
-        match (self.policy.lifetime, self.policy.close) {
-            (Lifetime::Session, Close::StdinEnd) => Step::StdinEnd,
-            (Lifetime::Session, Close::StdinEndAndSigterm)
-            | (Lifetime::Command | Lifetime::OneShot, _) => Step::Sigterm,
+    pub fn note_tree_gone(&mut self) {
+        self.is_over = true;
+    }
+
+    /// The next look counts from here, so that a slow round leaves the loop time for the streams.
+    pub fn note_round(&mut self, round: Round, now: Moment) {
+        let was_waiting = self.inner_runs_deadline().is_some();
+        self.inner_runs_until = round.inner_runs_until;
+        if was_waiting && self.inner_runs_deadline().is_none() {
+            self.start_reaping(now);
+        }
+        self.plan_look(now);
+    }
+
+    /// Until when the last rung holds back from inner runs, if it does.
+    pub fn inner_runs_deadline(&self) -> Option<Moment> {
+        let until = self.inner_runs_until.filter(|_| self.step() == Some(Step::Sigkill))?;
+        Some(until.min(self.patient_until?))
+    }
+
+    /// The wait after killing counts from the moment at which nothing is held back any more.
+    fn start_reaping(&mut self, now: Moment) {
+        if let Phase::Stopping { until, .. } = &mut self.phase {
+            *until = now.saturating_add(self.policy.reap_timeout).max(*until);
         }
     }
 
-    fn stop(&mut self, cause: Cause, step: Step, now: Moment) -> Option<Action> {
-        // The bytes that pass the limit were written before the root exited, even where they are
-        // read after it.
-        let came_first = cause == Cause::OutputLimit && self.cause == Some(Cause::ProviderExited);
-        if self.cause.is_none() || came_first {
-            self.cause = Some(cause);
-        }
-        self.hurried = true;
-        if let Phase::Concluded { cut_off, .. } = &mut self.phase {
-            cut_off.get_or_insert(now.saturating_add(self.policy.drain_timeout));
-        }
-        self.climb_to(step, now)
-    }
-
-    /// Only ever moves up, so no rung comes twice and no deadline restarts.
-    fn climb_to(&mut self, step: Step, now: Moment) -> Option<Action> {
-        match self.phase {
-            Phase::Running => {}
-            Phase::Stopping { step: current, .. } if (current as u8) < step as u8 => {}
-            Phase::Stopping { .. } | Phase::Concluded { .. } | Phase::Finished => return None,
-        }
-        let wait = match step {
-            Step::StdinEnd => self.policy.stdin_grace,
-            Step::Sigterm => self.policy.term_grace,
-            Step::Sigkill => self.policy.reap_timeout,
+    fn plan_look(&mut self, now: Moment) {
+        let linger_end = self.root_exited_at.map(|at| at.saturating_add(self.policy.linger));
+        let pause = match self.step() {
+            Some(Step::Sigterm) => LOOK_AFTER_ASKING,
+            Some(Step::Sigkill) => LOOK_AFTER_KILLING,
+            _ if self.needs_looking_at && linger_end > Some(now) => LOOK_AFTER_ASKING,
+            Some(Step::StdinEnd) | None => return,
         };
-        self.phase = Phase::Stopping { step, until: now.saturating_add(wait) };
-        Some(Action::Climb(step))
+        self.look_at.get_or_insert(now.saturating_add(pause));
     }
 
-    fn tick(&mut self, now: Moment) -> Option<Action> {
-        self.deadline().filter(|&deadline| deadline <= now)?;
-        match self.phase {
-            Phase::Stopping { step: Step::StdinEnd, .. } => self.climb_to(Step::Sigterm, now),
-            Phase::Stopping { step: Step::Sigterm, .. } => self.climb_to(Step::Sigkill, now),
-            Phase::Stopping { step: Step::Sigkill, .. } => self.conclude(now),
-            Phase::Concluded { .. } => self.wind_down(|_, draining| *draining = false),
-            Phase::Running | Phase::Finished => None,
+    /// The rung that the root's exit calls for, and when.
+    fn rung_for_leftovers(&self) -> Option<(Step, Moment)> {
+        let Policy { lifetime, linger, stop_order, .. } = self.policy;
+        let (step, wait) = match (lifetime, self.is_hurried, stop_order) {
+            (Lifetime::Tree, ..) => return None,
+            (Lifetime::Command | Lifetime::Session, false, _) => (Step::Sigterm, linger),
+            (Lifetime::Command | Lifetime::Session, true, _) => (Step::Sigterm, Duration::ZERO),
+            (Lifetime::OneShot, false, _) => (Step::Sigkill, linger),
+            (Lifetime::OneShot, true, StopOrder::TopDown) => (Step::Sigkill, MOMENT),
+            (Lifetime::OneShot, true, StopOrder::All) => (Step::Sigkill, Duration::ZERO),
+        };
+        let at = self.root_exited_at?.saturating_add(wait);
+        (Some(step) > self.step()).then_some((step, at))
+    }
+
+    /// When the polite rung comes down to `reach`, unless it has already.
+    fn time_of(&self, reach: Reach) -> Option<Moment> {
+        let (Step::Sigterm, until) = self.rung().filter(|_| reach > self.reach)? else {
+            return None;
+        };
+        match reach {
+            Reach::Root => None,
+            Reach::Orphans => Some(self.root_exited_at?.saturating_add(MOMENT)),
+            Reach::All => Some(until.saturating_sub(self.policy.term_grace / 3)),
         }
     }
 
-    fn conclude(&mut self, now: Moment) -> Option<Action> {
-        match self.phase {
-            Phase::Running | Phase::Stopping { .. } => {
-                let cut_off = self.hurried.then(|| now.saturating_add(self.policy.drain_timeout));
-                self.phase =
-                    Phase::Concluded { hook: self.policy.has_hook, draining: true, cut_off };
-                Some(Action::Conclude)
-            }
-            Phase::Concluded { .. } | Phase::Finished => None,
+    /// When [`note_time`](Ladder::note_time) is next needed.
+    pub fn deadline(&self) -> Option<Moment> {
+        let end_of_wait = self.inner_runs_deadline().or(self.rung().map(|(_, until)| until));
+        let leftovers = self.rung_for_leftovers().map(|(_, at)| at);
+        let reaches = [Reach::Orphans, Reach::All].map(|reach| self.time_of(reach));
+        let all = [end_of_wait, leftovers, self.look_at].into_iter().chain(reaches);
+        all.flatten().min().filter(|_| self.phase != Phase::Over)
+    }
+
+    /// A wait runs out only here, and the caller has just looked at the tree. So no rung comes
+    /// for a tree that has gone unheard, however late the caller is.
+    pub fn note_time(&mut self, now: Moment) {
+        let is_due = |at: Option<Moment>| at.is_some_and(|at| at <= now);
+        if is_due(self.look_at) {
+            (self.look_at, self.round_due) = (None, RoundDue::Thorough);
+        }
+        // Everybody is asked before the grace can end, even a grace of zero.
+        if self.extend_reach(now) {
+            return;
+        }
+        match self.rung() {
+            _ if self.inner_runs_deadline().is_some() => {}
+            Some((Step::StdinEnd, until)) if until <= now => self.call_for(Step::Sigterm),
+            Some((Step::Sigterm, until)) if until <= now => self.call_for(Step::Sigkill),
+            Some((Step::Sigkill, until)) if until <= now => self.is_over = true,
+            Some(_) | None => {}
         }
     }
 
-    fn wind_down(&mut self, end_one: impl FnOnce(&mut bool, &mut bool)) -> Option<Action> {
-        let Phase::Concluded { hook, draining, .. } = &mut self.phase else { return None };
-        end_one(hook, draining);
-        if *hook || *draining {
+    fn extend_reach(&mut self, now: Moment) -> bool {
+        let is_due = |&reach: &Reach| self.time_of(reach).is_some_and(|at| at <= now);
+        let Some(reach) = [Reach::All, Reach::Orphans].into_iter().find(is_due) else {
+            return false;
+        };
+        (self.reach, self.round_due) = (reach, RoundDue::Thorough);
+        true
+    }
+
+    /// Acts on all that it has been told. It only ever moves up, so no rung comes twice.
+    pub fn advance(&mut self, now: Moment) -> Option<Move> {
+        if self.phase == Phase::Over {
             return None;
         }
-        self.phase = Phase::Finished;
-        Some(Action::Finish)
+        if self.is_over {
+            self.phase = Phase::Over;
+            return Some(Move::Conclude);
+        }
+        if let Some((step, _)) = self.rung_for_leftovers().filter(|&(_, at)| at <= now) {
+            self.call_for(step);
+        }
+        if let Some(step) = self.called_for.filter(|&step| Some(step) > self.step()) {
+            self.climb_to(step, now);
+        }
+        if self.inner_runs_deadline().is_some_and(|at| at <= now) {
+            (self.patient_until, self.inner_runs_until) = (Some(Moment::ZERO), None);
+            self.start_reaping(now);
+            self.round_due = RoundDue::Thorough;
+        }
+        let due = std::mem::replace(&mut self.round_due, RoundDue::No);
+        match self.step().filter(|_| due != RoundDue::No) {
+            Some(Step::Sigterm) => {
+                let (signal, for_root) = (self.policy.stop_signal, self.root_signal);
+                Some(Move::Ask(Ask { reach: self.reach, signal, for_root }))
+            }
+            Some(Step::Sigkill) => Some(Move::Kill(Kill {
+                thorough: due == RoundDue::Thorough,
+                spares_inner_runs: self.patient_until > Some(now),
+            })),
+            Some(Step::StdinEnd) | None => {
+                self.plan_look(now);
+                None
+            }
+        }
+    }
+
+    fn climb_to(&mut self, step: Step, now: Moment) {
+        let Policy { stdin_grace, term_grace, reap_timeout, .. } = self.policy;
+        let until = match step {
+            Step::StdinEnd => now.saturating_add(stdin_grace),
+            Step::Sigterm => now.saturating_add(term_grace),
+            Step::Sigkill => now.saturating_add(reap_timeout).max(self.reap_until),
+        };
+        self.phase = Phase::Stopping { step, until };
+        self.patient_until.get_or_insert(now + LONGEST_STOP.saturating_sub(reap_timeout));
+        (self.look_at, self.inner_runs_until) = (None, None);
+        self.extend_reach(now);
+        self.round_due = RoundDue::Quick;
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,12 +1,20 @@
 //! Decisions: events and time go in, actions come out. Nothing here makes a system call or reads
 //! a clock, so all of it can be run on a virtual one.
+//!
+//! [`run::Run`] decides a whole run, and [`event`] lists what it hears and says. The other files
+//! are its parts.
 
 #![forbid(unsafe_code)]
 
+mod agenda;
+mod cause;
+mod drain;
+pub(crate) mod event;
 pub(crate) mod exit;
+mod hook;
 pub(crate) mod ladder;
-pub(crate) mod ready;
-pub(crate) mod wheel;
-
-/// A moment, as the time since the run began.
-pub(crate) type Moment = std::time::Duration;
+mod readiness;
+pub(crate) mod ready_line;
+pub(crate) mod run;
+mod signals;
+mod wheel;

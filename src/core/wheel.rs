@@ -1,25 +1,28 @@
 //! A hierarchical timer wheel that does not tick: it yields the next deadline, and its owner
 //! sleeps until then.
 
-use super::Moment;
+use crate::model::stop::Moment;
 
 /// Every deadline of a run. Arming a timer again replaces its deadline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Timer {
-    /// The end of the wait that the ladder is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Timer {
+    /// The next thing that the ladder waits for.
     Ladder,
-    /// The same for the ladder of the stop hook.
-    HookLadder,
-    /// When the stop hook's time is up.
-    HookLimit,
+    /// The second look at an owner that may be dying.
+    OwnerDoubt,
     Timeout,
-    ReadyTimeout,
+    Idle,
     /// When a line that holds the ready text is taken as whole, though it has no end.
     ReadyQuiet,
-    /// When a hang-up is no longer suspected of being the owner's death.
-    Settle,
-    /// The next look at a tree that is being stopped.
-    Look,
+    /// The next look for a listening port or an answering URL.
+    Probe,
+    /// When the time for getting ready is up, but for one last look.
+    LastLook,
+    ReadyTimeout,
+    /// When the stop hook's time is up.
+    HookLimit,
+    /// When the last output is no longer waited for.
+    Drain,
     /// When relays that have gone quiet give back their pages.
     Shrink,
     /// When the supervisor lets go of a stderr that the provider has closed.
@@ -27,15 +30,17 @@ pub(crate) enum Timer {
 }
 
 impl Timer {
-    pub const ALL: [Timer; 10] = [
+    pub const ALL: [Timer; 12] = [
         Timer::Ladder,
-        Timer::HookLadder,
-        Timer::HookLimit,
+        Timer::OwnerDoubt,
         Timer::Timeout,
-        Timer::ReadyTimeout,
+        Timer::Idle,
         Timer::ReadyQuiet,
-        Timer::Settle,
-        Timer::Look,
+        Timer::Probe,
+        Timer::LastLook,
+        Timer::ReadyTimeout,
+        Timer::HookLimit,
+        Timer::Drain,
         Timer::Shrink,
         Timer::StderrEnd,
     ];
@@ -55,8 +60,8 @@ const LEVELS: usize = (Tick::BITS / SLOT_BITS) as usize;
 
 /// A deadline is filed on the level of the highest digit in which it differs from `now`, in the
 /// slot of that digit. So lower levels, and on one level lower slots, are due earlier.
-#[derive(Debug, Default)]
-pub(crate) struct Wheel {
+#[derive(Clone, Debug, Default)]
+pub(super) struct Wheel {
     now: Tick,
     slots: [[TimerSet; SLOTS]; LEVELS],
     deadlines: [Option<Tick>; Timer::ALL.len()],
@@ -97,10 +102,10 @@ impl Wheel {
         self.earliest().map(|(tick, _)| Moment::from_millis(tick))
     }
 
-    /// Takes out the earliest timer that is due. The time is asked only if any timer is armed.
-    pub fn pop_due(&mut self, now: impl FnOnce() -> Moment) -> Option<Timer> {
+    /// Takes out the earliest timer that is due.
+    pub fn pop_due(&mut self, now: Moment) -> Option<Timer> {
         let (tick, timer) =
-            self.earliest().filter(|&(tick, _)| Moment::from_millis(tick) <= now())?;
+            self.earliest().filter(|&(tick, _)| Moment::from_millis(tick) <= now)?;
         self.cancel(timer);
         // Moving on changes the level of those timers alone that shared the slot.
         let neighbours = std::mem::take(self.slot(tick));

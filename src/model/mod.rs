@@ -8,5 +8,7 @@ pub(crate) mod launcher;
 pub(crate) mod native;
 pub(crate) mod plan;
 pub(crate) mod policy;
+pub(crate) mod ready;
 pub(crate) mod report;
 pub(crate) mod signal;
+pub(crate) mod stop;

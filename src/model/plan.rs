@@ -1,6 +1,7 @@
 //! Everything that a supervisor is told about a run.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,10 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Error;
 use super::native;
-use super::policy::{Policy, StdioMode};
+use super::policy::{Policy, StdioMode, is_default};
+use super::ready::{HttpUrl, ReadyPort};
 
-/// The version of the messages between a host and its supervisor, which may be another build.
-pub(crate) const PROTOCOL: u32 = 1;
+/// A host's supervisor may be another build. The first release takes version 1 alone, and passes
+/// over fields that it does not know. So a plan that has a later field is sent as version 2.
+const FIRST_PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 /// The longest plan: six times what Linux lets arguments and environment be, as JSON escapes them.
 pub(crate) const PLAN_LIMIT: usize = 40 << 20;
 /// The id of a run is part of a file name, which has room for this many spared names.
@@ -56,8 +60,9 @@ impl From<String> for Bytes {
     }
 }
 
+/// A field that is added is left out at its default, and refused by a build that does not know it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Plan {
     pub protocol: u32,
     pub program: Bytes,
@@ -84,9 +89,52 @@ pub(crate) struct Plan {
     pub project: Option<Bytes>,
     pub state_dir: Option<Bytes>,
     pub unregistered: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub idle_timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready_port: Option<ReadyPort>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready_url: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub background: bool,
 }
 
 impl Plan {
+    /// The program and its arguments.
+    pub fn words(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(&self.program).chain(&self.args).map(|word| &word.0[..])
+    }
+
+    pub fn awaits_readiness(&self) -> bool {
+        self.ready_line.is_some() || self.ready_port.is_some() || self.ready_url.is_some()
+    }
+
+    /// As a host sends it.
+    pub fn to_json(&self) -> String {
+        // Only a field that the first release lacks can give it more than an empty plan has.
+        let count_fields = |plan: &Plan| {
+            let plan = serde_json::to_value(plan).unwrap_or_default();
+            [&plan, &plan["policy"]].map(|part| part.as_object().map(serde_json::Map::len))
+        };
+        let options = Plan { args: Vec::new(), env: Vec::new(), ..self.clone() };
+        let is_later = count_fields(&options) != count_fields(&Plan::default());
+        let protocol = if is_later { PROTOCOL } else { FIRST_PROTOCOL };
+        serde_json::to_string(&Plan { protocol, ..self.clone() }).unwrap_or_default()
+    }
+
+    pub fn from_json(json: &[u8]) -> io::Result<Plan> {
+        let refuse = |why: &dyn std::fmt::Display| {
+            let text = format!("it is of another version, which cannot run this command: {why}");
+            io::Error::new(io::ErrorKind::Unsupported, text)
+        };
+        let plan: Plan = serde_json::from_slice(json).map_err(|error| refuse(&error))?;
+        if !(FIRST_PROTOCOL..=PROTOCOL).contains(&plan.protocol) {
+            return Err(refuse(&format_args!("unknown protocol {}", plan.protocol)));
+        }
+        plan.check().map_err(|error| refuse(&error))?;
+        Ok(plan)
+    }
+
     /// Refuses what cannot work, before anything is started.
     pub fn check(&self) -> Result<(), Error> {
         let refuse = |wrong: bool, option, problem: &str| match wrong {
@@ -97,7 +145,13 @@ impl Plan {
         let needs_relay = "it needs to see the output, which direct stdio hands over unseen";
         refuse(direct && self.max_output.is_some(), "max_output", needs_relay)?;
         refuse(direct && self.ready_line.is_some(), "ready_line", needs_relay)?;
-        let texts = [("label", &self.label), ("key", &self.key), ("ready_line", &self.ready_line)];
+        refuse(direct && self.idle_timeout.is_some(), "idle_timeout", needs_relay)?;
+        let texts = [
+            ("label", &self.label),
+            ("key", &self.key),
+            ("ready_line", &self.ready_line),
+            ("ready_url", &self.ready_url),
+        ];
         for (option, text) in texts {
             let Some(text) = text else { continue };
             refuse(text.len() > TEXT_LIMIT, option, "it is longer than 1024 bytes")?;
@@ -105,8 +159,15 @@ impl Plan {
         }
         let line_break = self.ready_line.as_ref().is_some_and(|text| text.contains(['\n', '\r']));
         refuse(line_break, "ready_line", "it holds a line break, so no line can hold it")?;
-        let no_line = self.ready_timeout.is_some() && self.ready_line.is_none();
-        refuse(no_line, "ready_timeout", "it needs a ready line to wait for")?;
+        let bad_url = self.ready_url.as_deref().and_then(|url| HttpUrl::parse(url).err());
+        refuse(bad_url.is_some(), "ready_url", bad_url.unwrap_or_default())?;
+        let no_port = self.ready_port == Some(ReadyPort::Number(0));
+        refuse(no_port, "ready_port", "expected a port such as 5432, or any")?;
+        let no_sign = self.ready_timeout.is_some() && !self.awaits_readiness();
+        refuse(no_sign, "ready_timeout", "it needs a ready line, port or URL to wait for")?;
+        let no_stop =
+            self.policy.stop_signal.is_some_and(|it| !native::can_be_stop_signal(it.number()));
+        refuse(no_stop, "stop_signal", "expected a signal that can end a process, such as QUIT")?;
         let no_registry = self.key.is_some() && self.unregistered;
         refuse(no_registry, "key", "it needs the registry, which is turned off")?;
         let no_key = self.key.is_none() && !self.key_wait.is_zero();

@@ -4,27 +4,32 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::report::Step;
+use super::signal::{self, Signal};
+
 /// The longest that a stop hook, with all that it starts, delays the end of a run.
 pub(crate) const HOOK_BOUND: Duration = Duration::from_secs(5);
 
 /// What kind of program the provider is, which decides what ends it.
 ///
-/// | lifetime | end of the owner's stdin | close, or the owner's death | the rest of the tree once the root is gone |
-/// |---|---|---|---|
-/// | `Command` | only end of input | from SIGTERM | SIGTERM, the grace, SIGKILL |
-/// | `OneShot` | only end of input | from SIGTERM | SIGKILL at once |
-/// | `Session` | the whole ladder | as [`Close`] says | SIGTERM, the grace, SIGKILL |
+/// A close, a limit and the owner's death stop every kind. They differ in what the end of the
+/// owner's stdin means, and in what becomes of the rest of the tree once the root has exited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Lifetime {
-    /// A program that does not care about the end of its input, such as a network server.
+    /// A program that does not care about the end of its input, such as a network server. What
+    /// it leaves behind gets the [linger](crate::Command::linger), and is then stopped politely.
     #[default]
     Command,
-    /// A task whose leftovers deserve no grace once it has given its answer.
+    /// A task. What it leaves behind gets the linger, and is then killed.
     OneShot,
-    /// A server that talks over its stdin and stdout, and exits when its input ends.
+    /// A server that talks over its stdin and stdout, and exits when its input ends. The end of the
+    /// owner's stdin stops it, and a stop begins with the end of its input.
     Session,
+    /// A program that leaves a daemon behind, or replaces itself. The run lasts for as long as any
+    /// of its processes does.
+    Tree,
 }
 
 /// How a [session](Lifetime::Session) is asked to end, by a close or by its owner's death.
@@ -37,6 +42,19 @@ pub enum Close {
     StdinEnd,
     /// End its input and send SIGTERM at once.
     StdinEndAndSigterm,
+}
+
+/// In which order the processes of a tree are asked to end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum StopOrder {
+    /// The root first, and each other process once its parent is gone. A parent can then use its
+    /// children while it cleans up. After two thirds of the grace all are asked that have not been.
+    #[default]
+    TopDown,
+    /// All at once.
+    All,
 }
 
 /// Whether the provider's streams pass through the supervisor.
@@ -54,8 +72,9 @@ pub enum StdioMode {
     Splice,
 }
 
-/// All that the ladder needs to know.
+/// All that the ladder needs to know. What the first release lacks is left out at its default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Policy {
     pub lifetime: Lifetime,
     pub close: Close,
@@ -64,6 +83,12 @@ pub(crate) struct Policy {
     pub reap_timeout: Duration,
     pub drain_timeout: Duration,
     pub has_hook: bool,
+    #[serde(skip_serializing_if = "is_default_linger")]
+    pub linger: Duration,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stop_order: StopOrder,
+    #[serde(skip_serializing_if = "is_default", with = "signal::by_name")]
+    pub stop_signal: Option<Signal>,
 }
 
 impl Default for Policy {
@@ -76,20 +101,40 @@ impl Default for Policy {
             reap_timeout: Duration::from_millis(1500),
             drain_timeout: Duration::from_secs(1),
             has_hook: false,
+            linger: Duration::from_secs(1),
+            stop_order: StopOrder::default(),
+            stop_signal: None,
         }
     }
 }
 
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn is_default_linger(linger: &Duration) -> bool {
+    *linger == Policy::default().linger
+}
+
 impl Policy {
-    /// The longest that a supervisor takes from a close to its last word.
+    pub fn first_step_of_a_close(&self) -> Step {
+        match (self.lifetime, self.close) {
+            (Lifetime::Session, Close::StdinEnd) => Step::StdinEnd,
+            (Lifetime::Session, Close::StdinEndAndSigterm)
+            | (Lifetime::Command | Lifetime::OneShot | Lifetime::Tree, _) => Step::Sigterm,
+        }
+    }
+
+    /// The longest that a supervisor takes from a close to its last word, with no run inside it.
     pub fn full_stop_time(&self) -> Duration {
-        let stdin_grace = match self.lifetime {
-            Lifetime::Session => self.stdin_grace,
-            Lifetime::Command | Lifetime::OneShot => Duration::ZERO,
-        };
+        let is_session = self.lifetime == Lifetime::Session;
+        let stdin_grace = if is_session { self.stdin_grace } else { Duration::ZERO };
+        stdin_grace.saturating_add(self.term_grace).saturating_add(self.time_from_the_last_rung())
+    }
+
+    /// The same from the first kill.
+    pub fn time_from_the_last_rung(&self) -> Duration {
         let hook = if self.has_hook { HOOK_BOUND } else { Duration::ZERO };
-        [self.term_grace, self.reap_timeout, self.drain_timeout, hook]
-            .into_iter()
-            .fold(stdin_grace, Duration::saturating_add)
+        self.reap_timeout.saturating_add(self.drain_timeout).saturating_add(hook)
     }
 }

@@ -44,7 +44,7 @@ worded! {
         Timeout = "timeout",
         /// The provider wrote more than the output limit.
         OutputLimit = "output-limit",
-        /// The ready line did not come in time.
+        /// The provider was not ready in time.
         NotReady = "not-ready",
         /// The program could not be started.
         SpawnFailed = "spawn-failed",
@@ -52,6 +52,8 @@ worded! {
         KeyHeld = "key-held",
         /// One of the supervising processes was killed.
         SupervisorLost = "supervisor-lost",
+        /// No byte has passed on any relayed stream for the idle timeout.
+        IdleTimeout = "idle-timeout",
     }
 }
 
@@ -70,11 +72,12 @@ worded! {
 }
 
 worded! {
-    /// A rung of the ladder.
+    /// A rung of the ladder. They are ordered as they are climbed.
+    #[derive(PartialOrd, Ord)]
     Step {
         /// The provider's input has been ended.
         StdinEnd = "stdin-end",
-        /// Every process of the tree has had SIGTERM.
+        /// The polite rung: the tree is being asked to end, by SIGTERM or the chosen stop signal.
         Sigterm = "sigterm",
         /// What is left gets SIGKILL.
         Sigkill = "sigkill",
@@ -171,7 +174,7 @@ impl Report {
 }
 
 impl Cause {
-    pub(crate) const ALL: [Cause; 11] = [
+    pub(crate) const ALL: [Cause; 12] = [
         Cause::ProviderExited,
         Cause::OwnerGone,
         Cause::StdinEnd,
@@ -183,10 +186,11 @@ impl Cause {
         Cause::SpawnFailed,
         Cause::KeyHeld,
         Cause::SupervisorLost,
+        Cause::IdleTimeout,
     ];
 
     pub(crate) fn is_limit(self) -> bool {
-        matches!(self, Cause::Timeout | Cause::OutputLimit | Cause::NotReady)
+        matches!(self, Cause::Timeout | Cause::IdleTimeout | Cause::OutputLimit | Cause::NotReady)
     }
 }
 
@@ -230,15 +234,16 @@ pub struct Spared {
     pub name: String,
 }
 
-/// How a provider said that it is ready.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How a provider has shown that it is ready.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ready {
-    /// The line, without colour codes and line ending. Empty where the port was published.
+    /// The line, without colour codes and line ending. Empty where no line was waited for.
     pub line: String,
-    /// The first URL from the ready text on, unless a bare `host:port` came before it.
+    /// The ready URL; or else the first URL from the ready text on, unless a bare `host:port` came
+    /// before it.
     pub url: Option<String>,
-    /// The port of that URL or `host:port`.
+    /// The ready port; or else that of the URL or the `host:port`.
     pub port: Option<u16>,
 }
 

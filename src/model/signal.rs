@@ -1,10 +1,12 @@
 //! Signals by number and by name.
 
-use std::fmt;
+use std::str::FromStr;
+use std::{fmt, io};
 
 use super::native;
 
-/// A signal, for [`Child::signal`](crate::Child::signal).
+/// A signal, for [`Child::signal`](crate::Child::signal) and
+/// [`Command::stop_signal`](crate::Command::stop_signal).
 ///
 /// ```
 /// assert_eq!(orphanless::Signal::HUP.to_string(), "SIGHUP");
@@ -43,6 +45,39 @@ impl Signal {
     /// The inverse of `to_string`.
     pub(crate) fn from_name(name: &str) -> Option<Signal> {
         native::signal_number(name).or_else(|| name.strip_prefix("SIG")?.parse().ok()).map(Signal)
+    }
+}
+
+/// Takes `QUIT`, `SIGQUIT` or `3`, in either letter case.
+///
+/// ```
+/// assert_eq!("quit".parse::<orphanless::Signal>()?, orphanless::Signal::QUIT);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+impl FromStr for Signal {
+    type Err = io::Error;
+
+    fn from_str(text: &str) -> io::Result<Signal> {
+        let name = text.to_ascii_uppercase();
+        let expected = "expected a signal, such as QUIT, SIGQUIT or 3";
+        Signal::from_name(&format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)))
+            .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, expected))
+    }
+}
+
+/// A signal as JSON has it: by name, since systems differ in their numbers.
+pub(crate) mod by_name {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    use super::Signal;
+
+    pub fn serialize<S: Serializer>(signal: &Option<Signal>, to: S) -> Result<S::Ok, S::Error> {
+        signal.map(|signal| signal.to_string()).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Signal>, D::Error> {
+        let name = Option::<String>::deserialize(from)?;
+        name.map(|name| name.parse().map_err(de::Error::custom)).transpose()
     }
 }
 

@@ -13,12 +13,18 @@ pub use unix::diagnosis::{Diagnosis, Mechanism};
 pub(crate) use unix::{
     Handle,
     census::Census,
+    channel::{Channel, Listener},
     connection::{Bell, Connection, Outputs},
     files::Files,
     host::{GuardProcess, Host},
+    owner::Owner,
+    pair::{Guard, Pair},
+    poller::Poller,
     processes::Processes,
+    provider::Tree,
     sidecar::SidecarWatch,
-    tree::force::Force,
+    streams::{ProviderEnds, Streams},
+    tree::{asker::Asker, force::Force},
 };
 #[cfg(windows)]
 pub(crate) use windows::{
@@ -30,3 +36,14 @@ pub(crate) use windows::{
     processes::Processes,
     sidecar::SidecarWatch,
 };
+
+/// The methods of the supervisor's side of the contract, without the names of their traits.
+pub(crate) mod prelude {
+    pub(crate) use super::contract::channel::{Channel as _, Listener as _};
+    pub(crate) use super::contract::host::Host as _;
+    pub(crate) use super::contract::owner::WatchOwner as _;
+    pub(crate) use super::contract::pair::{Guard as _, Pair as _};
+    pub(crate) use super::contract::poller::Poller as _;
+    pub(crate) use super::contract::streams::{OutputTap as _, Streams as _};
+    pub(crate) use super::contract::tree::{Containment as _, Tree as _};
+}

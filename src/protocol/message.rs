@@ -3,6 +3,7 @@
 //! Every message is one line of JSON.
 
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +30,11 @@ pub(crate) enum Event<'a> {
         supervisor_pid: i32,
         root_pid: i32,
     },
-    Ready(&'a Ready),
+    Ready {
+        line: Option<&'a str>,
+        url: Option<&'a str>,
+        port: Option<u16>,
+    },
     RootExited(RootExit),
     Stopping {
         cause: Cause,
@@ -89,6 +94,10 @@ pub(crate) enum Message {
         cause: Cause,
         step: Step,
     },
+    /// The first word to a peer that connects: the run's full stop time.
+    StopTime(Duration),
+    /// Runs inside this one put off its last word, to at most this long from now.
+    Postponed(Duration),
     /// The end of stderr, and how many times that it has been asked for.
     Tail {
         asked: u64,

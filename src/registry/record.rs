@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::state::State;
 use crate::model::identity::{Identity, Pid, PidScope};
+use crate::model::policy::{Policy, StopOrder, is_default};
 use crate::model::report::{Survivor, shortened};
 use crate::platform::contract::files::{Files as _, Open};
 use crate::platform::contract::processes::Processes as _;
@@ -43,9 +44,45 @@ pub(crate) struct Record {
     pub port: Option<u16>,
     /// What was alive when the supervisor gave up.
     pub survivors: Vec<Survivor>,
+    /// How its tree is asked to end, for whoever does that after its supervisor's death.
+    #[serde(flatten)]
+    pub manners: Manners,
     /// Where it was read from.
     #[serde(skip)]
     pub read_from: Option<PathBuf>,
+}
+
+/// The part of a policy that is about the polite rung. Each field is left out at its default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Manners {
+    #[serde(skip_serializing_if = "is_default")]
+    stop_signal: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    stop_all_at_once: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    term_grace_ms: Option<u64>,
+}
+
+impl Manners {
+    pub fn of(policy: &Policy) -> Manners {
+        let grace = Some(policy.term_grace).filter(|&it| it != Policy::default().term_grace);
+        Manners {
+            stop_signal: policy.stop_signal.map(|signal| signal.to_string()),
+            stop_all_at_once: policy.stop_order == StopOrder::All,
+            term_grace_ms: grace.map(|grace| grace.as_millis().try_into().unwrap_or(u64::MAX)),
+        }
+    }
+
+    pub fn to_policy(&self) -> Policy {
+        let default = Policy::default();
+        Policy {
+            stop_signal: self.stop_signal.as_deref().and_then(|name| name.parse().ok()),
+            stop_order: if self.stop_all_at_once { StopOrder::All } else { default.stop_order },
+            term_grace: self.term_grace_ms.map_or(default.term_grace, Duration::from_millis),
+            ..default
+        }
+    }
 }
 
 /// What can be said of a record's run from here.
@@ -82,6 +119,7 @@ impl Record {
             url: None,
             port: None,
             survivors: Vec::new(),
+            manners: Manners::default(),
             read_from: None,
         }
     }

@@ -4,58 +4,24 @@
 //! owner ── guard ── supervisor ── root ── descendants
 //! ```
 //!
-//! The [guard] is the process that the owner started. It forks the supervisor, which
-//! [starts](start) the provider and runs [the loop](run). Each watches the other, and the one that
-//! is left runs the same loop to stop the tree.
+//! [`entry`] makes the two of the process that the owner started. [`event_loop`] is the loop that
+//! the supervisor runs, and the guard too if the supervisor is killed. It decides nothing: events
+//! go to the core, and the core's actions go to the platform. The other files are its parts.
 
-mod ending;
-mod findings;
-mod guard;
-mod hook;
+mod entry;
+mod event_loop;
 pub(crate) mod hosted;
+mod http;
+mod key_wait;
 pub(crate) mod logger;
+mod outcome;
 mod output_monitor;
 mod peers;
-mod poller;
-mod program;
+pub(crate) mod polling;
+mod probes;
 mod registration;
 mod reporter;
-mod requests;
-mod run;
 mod setup;
-mod shared_state;
-mod signals;
-mod start;
-mod stopping;
-mod streams;
-mod takeover;
-mod token;
 mod write_queue;
 
-use std::time::Instant;
-
-use crate::model::error::Error;
-use crate::model::plan::Plan;
-use crate::platform::unix::owner::Owner;
-use crate::platform::unix::sys::process;
-use reporter::Reporter;
-
-/// Turns this process into the guard of `plan`. It returns only if nothing has been changed.
-pub(crate) fn exec(plan: Plan) -> Error {
-    let mut reporter = Reporter::new(Instant::now());
-    if let Err(error) = reporter.open_report(&plan) {
-        let (option, problem) = match &plan.report {
-            Some(path) => ("report", format!("cannot write to {path:?}: {error}")),
-            None => {
-                ("report_fd", format!("expected a descriptor that is open for writing: {error}"))
-            }
-        };
-        return Error::InvalidOption { option, problem };
-    }
-    let provider: Vec<_> = [&plan.program].into_iter().chain(&plan.args).map(|w| &w.0).collect();
-    let owner = match plan.owner_pid {
-        None => Owner::behind_launchers(&provider, false),
-        named => Owner::find(named),
-    };
-    process::run_to_the_end(|| guard::run_guard(plan, reporter, owner))
-}
+pub(crate) use entry::exec;

@@ -1,18 +1,16 @@
-//! Those who hear a run's news and may ask things of it: its host, and `orphanless stop`.
+//! Those who hear a run's news and may ask things of it: its host, `orphanless stop`, and the
+//! supervisor of a run that this one is inside.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixListener;
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use mio::unix::SourceFd;
-use mio::{Interest, Registry};
-
-use super::token;
-use super::write_queue::WriteQueue;
-use crate::platform::unix::sys::endpoint::Wake;
-use crate::platform::unix::sys::fd::Kind;
-use crate::platform::unix::sys::{os, process, uninterrupted};
+use super::write_queue::{BACKLOG, WriteQueue};
+use crate::model::plan::Bytes;
+use crate::platform::contract::channel::Interest;
+use crate::platform::contract::poller::Source;
+use crate::platform::prelude::*;
+use crate::platform::{Channel, Listener, Poller};
 use crate::protocol::message::{Decoder, Message, REQUEST_LIMIT, Request, to_line};
 
 /// Each takes a descriptor. A `stop` that is turned away falls back on SIGTERM.
@@ -30,58 +28,61 @@ struct Peer {
 #[derive(Debug, Default)]
 pub(super) struct Peers {
     connected: Vec<Peer>,
-    listener: Option<UnixListener>,
+    listener: Option<Listener>,
+    stop_time: Duration,
     /// The last news of a stop, for a peer that comes in the middle of it.
     stopping: Vec<u8>,
+    postponed_until: Option<Instant>,
+    tails_asked: u64,
 }
 
 /// What the peers have sent.
 #[derive(Debug, Default)]
 pub(super) struct Incoming {
     pub requests: Vec<Request>,
-    /// Whether to come back without waiting for another event.
-    pub more: bool,
     pub host_left: bool,
 }
 
 impl Peers {
-    pub fn add(&mut self, socket: OwnedFd, is_host: bool) {
-        let mut queue = WriteQueue::new(socket, Kind::Socket);
+    pub fn add(&mut self, channel: Channel, is_host: bool) {
+        let mut queue = WriteQueue::new(channel);
+        if !is_host {
+            let left = |until: Instant| until.saturating_duration_since(Instant::now());
+            let postponed = self.postponed_until.map(left).map(Message::Postponed);
+            let news = [Message::StopTime(self.stop_time)].into_iter().chain(postponed);
+            queue.push(&news.flat_map(|news| to_line(&news)).collect::<Vec<u8>>());
+        }
         queue.push(&self.stopping);
         self.connected.push(Peer { queue, decoder: Decoder::new(REQUEST_LIMIT), is_host });
     }
 
-    pub fn listen(&mut self, listener: UnixListener, registry: &Registry) -> io::Result<()> {
-        listener.set_nonblocking(true)?;
-        registry.register(
-            &mut SourceFd(&listener.as_raw_fd()),
-            token::LISTENER,
-            Interest::READABLE,
-        )?;
-        self.listener = Some(listener);
-        Ok(())
+    pub fn listen(&mut self, state: &Path, name: &str, stop_time: Duration, poller: &Poller) {
+        let without = |error: &io::Error| log::warn!("there is no control socket: {error}");
+        self.listener = Listener::listen(state, name, poller).inspect_err(without).ok();
+        self.stop_time = stop_time;
     }
 
     /// Returns whether more may be waiting.
     fn accept(&mut self) -> bool {
         for _ in 0..MOST_PEERS {
-            let Some(listener) = &self.listener else { return false };
-            let Ok((socket, _)) = uninterrupted(|| listener.accept()) else { return false };
-            let is_own_user = os::peer_user(&socket).is_ok_and(|user| user == process::own_user());
-            if is_own_user && self.connected.len() < MOST_PEERS {
-                self.add(socket.into(), false);
+            let Some(Ok(peer)) = self.listener.as_mut().map(Listener::accept) else { return false };
+            if let Some(peer) = peer.filter(|_| self.connected.len() < MOST_PEERS) {
+                self.add(peer, false);
             }
         }
         true
     }
 
-    pub fn hear(&mut self, registry: &Registry) -> Incoming {
-        let mut incoming = Incoming { more: self.accept(), ..Incoming::default() };
+    pub fn hear(&mut self, poller: &Poller) -> Incoming {
+        if self.accept() {
+            poller.again(Source::Peers);
+        }
+        let mut incoming = Incoming::default();
         self.connected.retain_mut(|peer| {
-            let is_open = peer.hear(&mut incoming);
+            let is_open = peer.hear(&mut incoming, poller);
             if !is_open {
                 incoming.host_left |= peer.is_host;
-                peer.queue.endpoint.deregister(registry);
+                let _cannot_fail = peer.wake_for(Interest::Nothing, poller);
             }
             is_open
         });
@@ -89,21 +90,33 @@ impl Peers {
     }
 
     pub fn tell(&mut self, news: &Message) {
-        let is_stopping = matches!(news, Message::Stopping { .. });
-        if self.connected.is_empty() && !is_stopping {
+        match news {
+            Message::Stopping { .. } => self.stopping = to_line(news),
+            Message::Postponed(by) => self.postponed_until = Instant::now().checked_add(*by),
+            _ => {}
+        }
+        if self.connected.is_empty() {
             return;
         }
         let line = to_line(news);
         for Peer { queue, is_host, .. } in &mut self.connected {
             match news {
                 Message::Tail { .. } if !*is_host => {}
-                Message::Tail { .. } | Message::Ready(_) | Message::Registered => queue.push(&line),
+                Message::Tail { .. }
+                | Message::Ready(_)
+                | Message::Registered
+                | Message::Postponed(_) => queue.push_within(BACKLOG, &line),
                 // There is a fixed number of each of the others, and none may be lost.
-                _ => queue.push_last_word(&line),
+                _ => queue.push(&line),
             }
         }
-        if is_stopping {
-            self.stopping = line;
+    }
+
+    /// Sends the end of stderr, if that is kept.
+    pub fn tell_tail(&mut self, tail: Option<Vec<u8>>, was_asked: bool) {
+        self.tails_asked += u64::from(was_asked);
+        if let Some(tail) = tail {
+            self.tell(&Message::Tail { asked: self.tails_asked, bytes: Bytes(tail) });
         }
     }
 
@@ -113,11 +126,11 @@ impl Peers {
         self.listener = None;
     }
 
-    pub fn tend(&mut self, registry: &Registry) -> io::Result<()> {
-        self.connected.iter_mut().try_for_each(|Peer { queue, .. }| {
-            queue.flush();
-            let wake = if queue.is_waiting() { Wake::Either } else { Wake::Readable };
-            queue.endpoint.wake_on(registry, token::PEER, wake)
+    pub fn tend(&mut self, poller: &Poller) -> io::Result<()> {
+        self.connected.iter_mut().try_for_each(|peer| {
+            peer.queue.flush();
+            let interest = if peer.queue.is_waiting() { Interest::Both } else { Interest::Read };
+            peer.wake_for(interest, poller)
         })
     }
 
@@ -127,19 +140,23 @@ impl Peers {
 }
 
 impl Peer {
+    fn wake_for(&mut self, interest: Interest, poller: &Poller) -> io::Result<()> {
+        self.queue.channel.wake_for(interest, Source::Peers, poller)
+    }
+
     /// Returns whether it is still connected.
-    fn hear(&mut self, incoming: &mut Incoming) -> bool {
+    fn hear(&mut self, incoming: &mut Incoming, poller: &Poller) -> bool {
         let mut buffer = [0; 512];
         for _ in 0..READS_A_TURN {
-            match self.queue.endpoint.read(&mut buffer) {
+            match self.queue.channel.read(&mut buffer) {
                 Ok(0) => return false,
                 Ok(count) => {
-                    incoming.requests.extend(self.decoder.feed::<Request>(&buffer[..count]))
+                    incoming.requests.extend(self.decoder.feed::<Request>(&buffer[..count]));
                 }
-                Err(error) => return error.kind() != io::ErrorKind::ConnectionReset,
+                Err(_) => return true,
             }
         }
-        incoming.more = true;
+        poller.again(Source::Peers);
         true
     }
 }

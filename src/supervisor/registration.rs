@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use super::setup::Setup;
 use crate::model::identity::Pid;
 use crate::model::report::{Cause, Ready, Report};
-use crate::platform::unix::sys::os;
 use crate::protocol::message::RunProcesses;
 use crate::registry::key::KeyLock;
-use crate::registry::record::{self, Found, Record};
+use crate::registry::record::{self, Found, Manners, Record};
+use crate::registry::state::State;
 use crate::registry::sweep::Sweep;
 
 /// How many entries are swept between two looks at the streams and the deadlines.
@@ -17,74 +17,86 @@ const SWEPT_A_TURN: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Registration {
-    record: Record,
+    /// `None` for a run that stays out of the registry.
+    record: Option<Record>,
+    state: State,
     folder: PathBuf,
-    pub key: Option<KeyLock>,
+    key: Option<KeyLock>,
     sweep: Option<Sweep>,
 }
 
 impl Registration {
-    /// Writes nothing yet. `None` for a run that stays out of the registry.
-    pub fn new(
-        setup: &Setup,
-        processes: RunProcesses,
-        owner_pid: Option<Pid>,
-    ) -> Option<Registration> {
-        let plan = Some(&setup.plan).filter(|plan| !plan.unregistered)?;
-        let words = std::iter::once(&plan.program).chain(&plan.args).map(|word| &word.0[..]);
-        let record = Record {
+    /// Writes nothing yet.
+    pub fn new(setup: &Setup, processes: &RunProcesses, owner_pid: Option<Pid>) -> Registration {
+        let Setup { plan, state, project } = setup;
+        let record = || Record {
             stop_time_ms: plan.policy.full_stop_time().as_millis().try_into().unwrap_or(u64::MAX),
             owner_pid,
             label: plan.label.clone(),
             key: plan.key.clone(),
-            ..Record::new(processes, &setup.state, &setup.project, words)
+            manners: Manners::of(&plan.policy),
+            ..Record::new(processes.clone(), state, project, plan.words())
         };
-        Some(Registration {
-            record,
-            folder: setup.state.folder_of(&setup.project),
+        Registration {
+            record: (!plan.unregistered).then(record),
+            state: state.clone(),
+            folder: state.folder_of(project),
             key: None,
             sweep: None,
-        })
-    }
-
-    pub fn write(&self, setup: &Setup) -> io::Result<()> {
-        self.record.write(&setup.state, &self.folder)
-    }
-
-    pub fn write_or_log(&self, setup: &Setup) {
-        if let Err(error) = self.write(setup) {
-            log::warn!("the run is not in the registry at {:?}: {error}", setup.state.path);
         }
     }
 
-    pub fn note_start(&mut self, setup: &Setup, processes: RunProcesses) {
-        self.record.processes = processes;
-        self.write_or_log(setup);
-        self.sweep = Sweep::if_due(&setup.state);
+    fn write(&self) -> io::Result<()> {
+        self.record.iter().try_for_each(|record| record.write(&self.state, &self.folder))
     }
 
-    /// For a guard that takes over. The key's lock has died with the supervisor, so from here on
-    /// it is the record that holds the key.
-    pub fn resume(&mut self, setup: &Setup) {
-        match record::read(&self.record.path_in(&self.folder)) {
-            Found::Record(left) => {
-                self.record = Record { processes: self.record.processes.clone(), ..*left }
-            }
-            _ if self.record.processes.root.is_some() => self.write_or_log(setup),
-            Found::Corrupt | Found::NotOurs => {}
+    pub fn write_or_log(&self) {
+        if let Err(error) = self.write() {
+            log::warn!("the run is not in the registry at {:?}: {error}", self.state.path);
         }
     }
 
-    pub fn note_ready(&mut self, setup: &Setup, ready: &Ready) {
-        (self.record.ready, self.record.port) = (true, ready.port);
-        self.record.url = ready.url.clone();
-        self.write_or_log(setup);
+    fn change(&mut self, change: impl FnOnce(&mut Record)) {
+        self.record.as_mut().map(change);
+        self.write_or_log();
+    }
+
+    /// The record is written before the provider starts: should we be killed, the lock dies with
+    /// us, and from then on it is the record that holds the key.
+    pub fn hold_key(&mut self, lock: KeyLock) -> io::Result<()> {
+        self.key = Some(lock);
+        self.write()
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    pub fn note_start(&mut self, processes: &RunProcesses) {
+        self.change(|record| record.processes = processes.clone());
+        self.sweep = self.record.as_ref().and_then(|_| Sweep::if_due(&self.state));
+    }
+
+    /// For a guard that takes over.
+    pub fn resume(&mut self) {
+        let Some(own) = &mut self.record else { return };
+        match record::read(&own.path_in(&self.folder)) {
+            Found::Record(left) => *own = Record { processes: own.processes.clone(), ..*left },
+            _ if own.processes.root.is_some() => self.write_or_log(),
+            _ => {}
+        }
+        self.note_stopping();
+    }
+
+    pub fn note_ready(&mut self, ready: &Ready) {
+        let url = ready.url.clone();
+        self.change(|record| (record.ready, record.port, record.url) = (true, ready.port, url));
     }
 
     /// A run that is stopping is not one to connect to.
-    pub fn note_stopping(&mut self, setup: &Setup) {
-        if std::mem::take(&mut self.record.ready) {
-            self.write_or_log(setup);
+    pub fn note_stopping(&mut self) {
+        if self.record.as_ref().is_some_and(|record| record.ready) {
+            self.change(|record| record.ready = false);
         }
     }
 
@@ -97,14 +109,12 @@ impl Registration {
     }
 
     /// The record stays only to name survivors, which also keep the key from the next start.
-    pub fn leave(mut self, setup: &Setup, report: &Report) {
-        os::stop_listening(&setup.state.path, &setup.id.socket_name());
+    pub fn leave(mut self, report: &Report) {
+        let Some(record) = &self.record else { return };
         if report.survivors.is_empty() {
-            let _may_never_have_been_written =
-                std::fs::remove_file(self.record.path_in(&self.folder));
+            let _may_never_have_been_written = std::fs::remove_file(record.path_in(&self.folder));
         } else {
-            self.record.survivors = report.survivors.clone();
-            self.write_or_log(setup);
+            self.change(|record| record.survivors = report.survivors.clone());
         }
         drop(self.key);
         // Commands that end by themselves come in series, and removing a folder can add a tenth

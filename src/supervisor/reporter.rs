@@ -1,62 +1,74 @@
 //! All that a run says: in its report, to its peers, and on stderr.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 
-use mio::Registry;
 use serde::Serialize;
 
+use super::logger;
 use super::peers::Peers;
-use super::write_queue::WriteQueue;
-use super::{logger, token};
-use crate::core::Moment;
+use super::write_queue::{BACKLOG, WriteQueue};
+use crate::model::identity::Pid;
 use crate::model::plan::Plan;
-use crate::model::report::Report;
-use crate::platform::unix::sys::endpoint::Wake;
-use crate::platform::unix::sys::fd::{self, STDERR};
-use crate::protocol::message::{Event, Message, to_line};
+use crate::model::report::{Ready, Report};
+use crate::model::stop::Moment;
+use crate::platform::contract::channel::Interest;
+use crate::platform::contract::poller::Source;
+use crate::platform::prelude::*;
+use crate::platform::{Channel, Poller};
+use crate::protocol::message::{Event, Message, RunProcesses, to_line};
+use crate::registry::record::start_of_command;
 
 const REPORT_VERSION: u32 = 1;
+/// The least time that the last words get, where the drain has used up all of its own.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+/// A slow reader must not keep a stop hook from its clean-up, so this much of its output is held.
+const HOOK_BACKLOG: usize = 8 << 20;
+const HOOK_READS_A_TURN: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Reporter {
     epoch: Instant,
     report: Option<WriteQueue>,
-    /// Whether it is a FIFO that nobody had opened yet, whose contents are lost when we exit.
-    report_lacks_reader: bool,
     stderr: Option<WriteQueue>,
     pub peers: Peers,
+    /// Both outputs of the stop hook. They pass through us, since a dead owner's stderr would
+    /// kill it.
+    hook: Option<Channel>,
+    hook_bytes: u64,
     /// A host gets errors as values, and its provider's stderr is left to the provider.
-    hosted: bool,
-    logging: bool,
-    /// Whether what we last put on stderr, such as the stop hook's output, has not ended its line.
-    is_mid_line: bool,
+    is_hosted: bool,
+    is_logging: bool,
+    may_release_stderr: bool,
+    has_said_ready: bool,
+    /// Whether what we last put on stderr has left a line unfinished, if we have put anything.
+    is_mid_line: Option<bool>,
 }
 
 impl Reporter {
-    pub fn new(epoch: Instant) -> Reporter {
+    pub fn new() -> Reporter {
         Reporter {
-            epoch,
+            epoch: Instant::now(),
             report: None,
-            report_lacks_reader: false,
             stderr: None,
             peers: Peers::default(),
-            hosted: false,
-            logging: false,
-            is_mid_line: false,
+            hook: None,
+            hook_bytes: 0,
+            is_hosted: false,
+            is_logging: false,
+            may_release_stderr: false,
+            has_said_ready: false,
+            is_mid_line: None,
         }
     }
 
-    pub fn add_host(&mut self, socket: OwnedFd) {
-        self.peers.add(socket, true);
-        self.hosted = true;
+    pub fn add_host(&mut self, channel: Channel) {
+        self.peers.add(channel, true);
+        self.is_hosted = true;
     }
 
     pub fn is_hosted(&self) -> bool {
-        self.hosted
+        self.is_hosted
     }
 
     /// The time since the run began.
@@ -65,46 +77,44 @@ impl Reporter {
     }
 
     pub fn open_report(&mut self, plan: &Plan) -> io::Result<()> {
-        let file = match (&plan.report, plan.report_fd) {
-            (Some(path), _) => {
-                let mut options = File::options();
-                options.write(true).create(true).truncate(true);
-                options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
-                let opened = match options.open(path.to_path()) {
-                    // A FIFO that has no reader yet. Holding it open keeps the lines for one.
-                    Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
-                        self.report_lacks_reader = true;
-                        options.read(true).open(path.to_path())
-                    }
-                    opened => opened,
-                };
-                opened?.into()
-            }
-            (None, Some(number)) if fd::is_writable(fd::duplicate(number)?.as_fd()) => {
-                fd::take_inherited(number)?
-            }
-            (None, Some(_)) => return Err(io::Error::from_raw_os_error(libc::EBADF)),
-            (None, None) => return Ok(()),
-        };
-        self.report = Some(WriteQueue::open(file)?);
+        self.report = Channel::report(plan)?.map(WriteQueue::new);
         Ok(())
     }
 
     pub fn open_stderr(&mut self, plan: &Plan) {
-        self.logging = logger::install(plan.label.as_deref());
-        self.stderr = fd::duplicate(STDERR).and_then(WriteQueue::open).ok();
+        self.is_logging = logger::install(plan.label.as_deref());
+        self.stderr = Channel::stderr().ok().map(WriteQueue::new);
+        let limits = [plan.timeout, plan.idle_timeout, plan.ready_timeout];
+        let has_more_to_say = limits.iter().any(Option::is_some)
+            || plan.max_output.is_some()
+            || plan.on_stop.is_some()
+            || plan.background;
+        self.may_release_stderr = !has_more_to_say;
+    }
+
+    /// Whether stderr is to end when the provider ends it. It says so once.
+    pub fn take_may_release(&mut self) -> bool {
+        self.report_failure().is_none() && std::mem::take(&mut self.may_release_stderr)
+    }
+
+    /// Whoever started a background run has gone on, and may be reading stderr to its end.
+    pub fn expect_nothing_more(&mut self) {
+        self.may_release_stderr = true;
     }
 
     /// Lets go of a stderr whose reader waits for its end, unless there is a log to write.
-    pub fn release_stderr(&mut self, registry: Option<&Registry>) {
-        let is_awaited =
-            |stderr: &mut WriteQueue| stderr.endpoint.kind().can_hang_up() && !self.logging;
-        if let (Some(stderr), Some(registry)) = (self.stderr.take_if(is_awaited), registry) {
-            stderr.endpoint.close(registry);
+    pub fn release_stderr(&mut self, poller: Option<&Poller>) {
+        let is_awaited = |stderr: &mut WriteQueue| stderr.channel.is_awaited() && !self.is_logging;
+        if let (Some(mut stderr), Some(poller)) = (self.stderr.take_if(is_awaited), poller) {
+            let _cannot_fail = stderr.channel.wake_for(Interest::Nothing, Source::Room, poller);
         }
     }
 
-    pub fn record(&mut self, event: &Event) {
+    pub fn stderr_is_terminal(&self) -> bool {
+        self.stderr.as_ref().is_some_and(|stderr| stderr.channel.is_terminal())
+    }
+
+    fn record(&mut self, event: &Event) {
         #[derive(Serialize)]
         struct Line<'a> {
             v: u32,
@@ -115,100 +125,179 @@ impl Reporter {
 
         if let Some(report) = &mut self.report {
             let elapsed_ms = self.epoch.elapsed().as_millis() as u64;
-            report.push_last_word(&to_line(&Line { v: REPORT_VERSION, event, elapsed_ms }));
+            report.push(&to_line(&Line { v: REPORT_VERSION, event, elapsed_ms }));
         }
     }
 
-    /// To the peers and into the report.
+    pub fn announce_start(
+        &mut self,
+        plan: &Plan,
+        processes: &RunProcesses,
+        owner_pid: Option<Pid>,
+    ) {
+        let root_pid = processes.root.map_or(0, |root| root.pid);
+        log::info!("started {:?} as process {root_pid}", start_of_command(plan.words()));
+        let (id, label, supervisor_pid) =
+            (&processes.id, plan.label.as_deref(), processes.guard.pid);
+        self.record(&Event::Started { id, label, owner_pid, supervisor_pid, root_pid });
+        self.peers.tell(&Message::Started(processes.clone()));
+    }
+
+    /// A provider may publish one port after another. The report has only the first.
+    pub fn announce_ready(&mut self, ready: &Ready, has_line: bool) {
+        log::info!("ready: {:?}", ready.line);
+        self.peers.tell(&Message::Ready(ready.clone()));
+        if !std::mem::replace(&mut self.has_said_ready, true) {
+            let (line, url) = (has_line.then_some(&*ready.line), ready.url.as_deref());
+            self.record(&Event::Ready { line, url, port: ready.port });
+        }
+    }
+
+    /// To the peers, into the report and into the log.
     pub fn announce(&mut self, news: Message) {
         self.peers.tell(&news);
         match &news {
-            Message::Ready(ready) => self.record(&Event::Ready(ready)),
-            Message::RootExited(exit) => self.record(&Event::RootExited(*exit)),
-            &Message::Stopping { cause, step } => self.record(&Event::Stopping { cause, step }),
-            Message::Finished(report) => self.record(&Event::Finished(report)),
-            Message::Hello
-            | Message::Registered
-            | Message::Started(_)
-            | Message::Refused(_)
-            | Message::Tail { .. } => {}
+            Message::RootExited(exit) => {
+                let status = exit.status.map(|status| format!(" ({status})"));
+                log::info!("the root has exited{}", status.unwrap_or_default());
+                self.record(&Event::RootExited(*exit));
+            }
+            &Message::Stopping { cause, step } => {
+                log::info!("stopping ({cause}): {step}");
+                self.record(&Event::Stopping { cause, step });
+            }
+            Message::Finished(report) => {
+                let tree = || report.tree.map_or("not looked at".into(), |tree| tree.to_string());
+                log::info!("finished ({}): root {}, tree {}", report.cause, report.root, tree());
+                self.record(&Event::Finished(report));
+            }
+            _ => {}
         }
     }
 
     /// Where the next line of the report will be, if that is a file.
     pub fn report_position(&self) -> Option<u64> {
-        fd::position(self.report.as_ref()?.endpoint.as_fd()).ok()
+        self.report.as_ref()?.channel.position()
     }
 
-    pub fn close_report(&mut self) {
-        self.report = None;
-    }
-
-    /// Why lines of the report were lost. A reader that has gone has lost nothing that it wanted.
-    pub fn report_failure(&self) -> Option<String> {
-        let error = self.report.as_ref()?.failure()?;
-        let is_unread = matches!(error.raw_os_error(), Some(libc::EPIPE | libc::ECONNRESET));
-        (!is_unread).then(|| format!("the report cannot be written: {error}"))
-    }
-
-    /// Bytes for stderr that are not the provider's, and may be dropped behind a stalled reader.
-    pub fn pass_on(&mut self, bytes: &[u8]) {
-        if let Some(stderr) = &mut self.stderr {
-            stderr.push(bytes);
-            self.is_mid_line = bytes.last().map_or(self.is_mid_line, |&last| last != b'\n');
+    /// For a guard that takes over. Where it cannot be seen whether the supervisor got to write
+    /// `finished`, a second is worse than none.
+    pub fn go_on_from(&mut self, last_word_at: Option<u64>) {
+        if last_word_at.is_some_and(|at| self.report_position() != Some(at)) {
+            self.report = None;
         }
     }
 
-    /// One line for the person who ran the command.
-    pub fn notice(&mut self, message: &str) {
-        self.pass_on_log();
-        let line_break = if std::mem::take(&mut self.is_mid_line) { "\n" } else { "" };
-        let line = format!("{line_break}orphanless: {message}\n");
-        match &mut self.stderr {
-            _ if self.hosted => {}
-            Some(stderr) => stderr.push_last_word(line.as_bytes()),
-            // There was no descriptor left for a copy of stderr, or it has been given up.
-            None => fd::write_if_ready(fd::standard(STDERR), line.as_bytes()),
+    /// Why lines of the report were lost.
+    pub fn report_failure(&self) -> Option<String> {
+        let error = self.report.as_ref().filter(|report| !report.reader_has_left())?.failure()?;
+        Some(format!("the report cannot be written: {error}"))
+    }
+
+    pub fn pass_on_hook(&mut self, mut output: Channel, poller: &Poller) {
+        if let Err(error) = output.wake_for(Interest::Read, Source::HookOutput, poller) {
+            log::warn!("the stop hook's output is read only at its end: {error}");
+        }
+        self.stderr.iter_mut().for_each(|stderr| stderr.dropped = 0);
+        self.hook = Some(output);
+    }
+
+    pub fn hear_hook(&mut self, poller: &Poller) {
+        let mut buffer = [0; 4096];
+        for _ in 0..HOOK_READS_A_TURN {
+            let Some(Ok(count @ 1..)) = self.hook.as_mut().map(|hook| hook.read(&mut buffer))
+            else {
+                return;
+            };
+            self.hook_bytes += count as u64;
+            self.pass_on(HOOK_BACKLOG, &buffer[..count]);
+        }
+        poller.again(Source::HookOutput);
+    }
+
+    pub fn end_hook(&mut self, poller: &Poller) {
+        self.hear_hook(poller);
+        if let Some(mut hook) = self.hook.take() {
+            let _cannot_fail = hook.wake_for(Interest::Nothing, Source::HookOutput, poller);
+        }
+    }
+
+    /// Gives the reader `time` for the rest. Returns how many bytes were not delivered, and
+    /// whether a reader that is still there has lost them.
+    pub fn deliver_hook_output(&mut self, time: Duration) -> (u64, bool) {
+        let Some(stderr) = self.stderr.as_mut().filter(|_| self.hook_bytes > 0) else {
+            return (self.hook_bytes, false);
+        };
+        stderr.flush_until(deadline_in(time));
+        let dropped = stderr.dropped.min(self.hook_bytes);
+        (dropped, dropped > 0 && !stderr.reader_has_left())
+    }
+
+    /// Bytes for stderr that are not the provider's.
+    fn pass_on(&mut self, backlog: usize, bytes: &[u8]) {
+        if let Some((stderr, &last)) = self.stderr.as_mut().zip(bytes.last()) {
+            stderr.push_within(backlog, bytes);
+            self.is_mid_line = Some(last != b'\n');
         }
     }
 
     fn pass_on_log(&mut self) {
-        if self.logging {
-            self.pass_on(&logger::take_lines());
+        if self.is_logging {
+            self.pass_on(BACKLOG, &logger::take_lines());
         }
     }
 
     /// Writes what can be written, and has the loop woken for the rest.
-    pub fn tend(&mut self, registry: &Registry) -> io::Result<()> {
+    pub fn tend(&mut self, poller: &Poller) -> io::Result<()> {
         self.pass_on_log();
         for queue in [&mut self.report, &mut self.stderr].into_iter().flatten() {
             queue.flush();
-            match queue.is_waiting() {
-                true => queue.endpoint.wake_on(registry, token::OUTBOX, Wake::Writable)?,
-                false => queue.endpoint.deregister(registry),
-            }
+            let interest = if queue.is_waiting() { Interest::Write } else { Interest::Nothing };
+            queue.channel.wake_for(interest, Source::Room, poller)?;
         }
-        self.peers.tend(registry)
+        self.peers.tend(poller)
     }
 
-    /// Says `finished`, and gives its readers until `deadline` to take it.
-    pub fn finish(&mut self, report: &Report, deadline: Instant) {
+    /// Says `finished`, and gives its readers about `time` to take it. Returns when that is up.
+    pub fn finish(&mut self, report: &Report, time: Duration) -> Instant {
+        let deadline = deadline_in(time);
         self.announce(Message::Finished(report.clone()));
         self.peers.flush_until(deadline);
-        let Some(report) = &mut self.report else { return };
-        report.flush_until(deadline);
-        if self.report_lacks_reader {
-            report.wait_until_read(deadline);
-        }
+        self.report.iter_mut().for_each(|report| report.flush_until(deadline));
+        deadline
     }
 
-    pub fn flush_stderr(&mut self, deadline: Instant) {
+    /// The last lines, for the person who ran the command. `is_mid_line` is the provider's.
+    pub fn notice(&mut self, lines: &[String], is_mid_line: bool, deadline: Instant) {
+        let lines = if self.is_hosted { &[] } else { lines };
+        let mut text: String =
+            lines.iter().map(|line| format!("orphanless: {}\n", printable(line))).collect();
+        let is_own_line_open = self.is_mid_line == Some(true);
+        if !text.is_empty() && (is_own_line_open || (is_mid_line && self.hook_bytes == 0)) {
+            text.insert(0, '\n');
+        } else if let Some(stderr) = self.stderr.as_mut().filter(|_| !text.is_empty()) {
+            stderr.channel.end_line();
+        }
         self.pass_on_log();
-        self.stderr.iter_mut().for_each(|stderr| stderr.flush_until(deadline));
+        match &mut self.stderr {
+            Some(stderr) => {
+                stderr.push(text.as_bytes());
+                stderr.flush_until(deadline);
+            }
+            // There was no descriptor left for a copy of stderr, or it has been given up.
+            None if !text.is_empty() => Channel::write_to_stderr(text.as_bytes()),
+            None => {}
+        }
     }
 }
 
 /// A deadline for the last words, which no duration can make overflow.
-pub(super) fn deadline_in(wait: Duration) -> Instant {
-    Instant::now() + wait.min(Duration::from_secs(u32::MAX.into()))
+fn deadline_in(time: Duration) -> Instant {
+    Instant::now() + time.clamp(LAST_WORDS, Duration::from_secs(u32::MAX.into()))
+}
+
+/// A name or an error may hold anything, and a terminal would act on a control character.
+fn printable(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    text.chars().map(escape).collect()
 }

@@ -1,43 +1,42 @@
-//! Lines of our own on their way to a reader that may be slow, stopped or gone.
+//! Bytes of our own on their way to a reader that may be slow, stopped or gone.
 
+use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use crate::platform::unix::sys::endpoint::Endpoint;
-use crate::platform::unix::sys::fd::{self, Kind, Want};
+use crate::platform::Channel;
+use crate::platform::contract::channel::Interest;
+use crate::platform::prelude::*;
 
-/// Past this backlog only a last word is still taken.
-const BACKLOG: usize = 64 << 10;
+/// Past this backlog, what can be done without is dropped.
+pub(super) const BACKLOG: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct WriteQueue {
-    pub endpoint: Endpoint,
-    queue: Vec<u8>,
+    pub channel: Channel,
+    queue: VecDeque<u8>,
     failure: Option<io::Error>,
+    /// How many bytes it has been given that will never be written.
+    pub dropped: u64,
 }
 
 impl WriteQueue {
-    pub fn new(fd: OwnedFd, kind: Kind) -> WriteQueue {
-        WriteQueue { endpoint: Endpoint::shared(fd, kind), queue: Vec::new(), failure: None }
+    pub fn new(channel: Channel) -> WriteQueue {
+        WriteQueue { channel, queue: VecDeque::new(), failure: None, dropped: 0 }
     }
 
-    pub fn open(fd: OwnedFd) -> io::Result<WriteQueue> {
-        let kind = fd::target(fd.as_fd())?.kind;
-        Ok(WriteQueue::new(fd, kind))
+    /// For what must not be lost, and of which there is a fixed amount.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.push_within(usize::MAX, bytes);
     }
 
-    pub fn push(&mut self, lines: &[u8]) {
-        if self.queue.len() < BACKLOG {
-            self.push_last_word(lines);
+    pub fn push_within(&mut self, backlog: usize, bytes: &[u8]) {
+        if self.failure.is_some() || self.queue.len() >= backlog {
+            self.dropped += bytes.len() as u64;
+            return;
         }
-    }
-
-    pub fn push_last_word(&mut self, lines: &[u8]) {
-        if self.failure.is_none() {
-            self.queue.extend_from_slice(lines);
-            self.flush();
-        }
+        self.queue.extend(bytes);
+        self.flush();
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -48,10 +47,17 @@ impl WriteQueue {
         self.failure.as_ref()
     }
 
+    /// Such a reader has lost nothing that it wanted.
+    pub fn reader_has_left(&self) -> bool {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        self.failure().is_some_and(|error| matches!(error.kind(), BrokenPipe | ConnectionReset))
+    }
+
     pub fn flush(&mut self) {
         while self.is_waiting() {
-            match self.endpoint.write(&self.queue) {
+            match self.channel.write(self.queue.as_slices().0) {
                 Ok(0) => self.fail(io::ErrorKind::WriteZero.into()),
+                Ok(count) if count == self.queue.len() => self.queue.clear(),
                 Ok(count) => drop(self.queue.drain(..count)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
                 Err(error) => self.fail(error),
@@ -67,22 +73,19 @@ impl WriteQueue {
             if left.is_zero() {
                 return self.fail(io::ErrorKind::TimedOut.into());
             }
-            match fd::wait(&[(self.endpoint.as_fd(), Want::Write)], Some(left)) {
-                Ok(_) => self.flush(),
+            match self.channel.wait(Interest::Write, Some(left)) {
+                Ok(()) => self.flush(),
                 Err(error) => self.fail(error),
             }
         }
-    }
-
-    /// Nothing announces that a pipe has been emptied.
-    pub fn wait_until_read(&self, deadline: Instant) {
-        let is_unread = || fd::unread_bytes(self.endpoint.as_fd()).is_ok_and(|count| count > 0);
-        while is_unread() && Instant::now() < deadline {
+        // Nothing announces that these have been taken.
+        while self.channel.has_undelivered() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
     }
 
     fn fail(&mut self, error: io::Error) {
-        (self.queue, self.failure) = (Vec::new(), Some(error));
+        self.dropped += std::mem::take(&mut self.queue).len() as u64;
+        self.failure = Some(error);
     }
 }

@@ -102,7 +102,8 @@ fn publish_port_says_when_nobody_has_heard() {
     let scene = Scene::new();
     scene.run(&scene.standin("publish-port:1"));
     scene.saw("root", "unsupervised");
-    scene.run(&scene.supervised("--no-register", &scene.standin("publish-port:1")));
+    let of_a_run_that_is_over = ["env".into(), "ORPHANLESS_ID=1-1-1".into()];
+    scene.run(&[&of_a_run_that_is_over[..], &scene.standin("publish-port:1")].concat());
     scene.saw("root", "unpublished");
 }
 

@@ -114,7 +114,7 @@ fn a_hook_that_hangs_is_stopped_after_its_time_also_by_the_guard() {
         );
         let mut run = scene.start(&words);
         let [_, supervisor] = scene.supervisors();
-        run.stdin = None;
+        (run.stdin, run.stderr) = (None, None);
         scene.saw("hook", "up");
         if loses_supervisor {
             supervisor.signal(Signal::SIGKILL);

@@ -81,7 +81,7 @@ fn kill_wakes_a_stopped_process_and_takes_what_it_starts_as_it_goes() {
     scene.live("", steps).abandon();
     let helper = scene.saw("helper", "up");
     helper.freeze();
-    let reclaimed = listed(&scene, &format!("--kill --term-grace {ENDLESS}"));
+    let reclaimed = listed(&scene, "--kill --term-grace 2s");
     assert_eq!(reclaimed, [helper, scene.saw("heir", "up")]);
     assert_eq!(scene.running(), []);
 }

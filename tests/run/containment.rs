@@ -102,7 +102,8 @@ fn a_process_name_cannot_mislead_the_search() {
 fn more_descendants_than_descriptors_are_each_asked_and_killed() {
     let scene = Scene::new();
     let steps = "note:SIGTERM repeat:80 { fork { setsid up hang } } up await:SIGUSR1";
-    let words = scene.words(&endless("--lifetime one-shot"), &format!("note:SIGUSR1 {steps}"));
+    let words = scene
+        .words(&endless("--lifetime one-shot --stop-order all"), &format!("note:SIGUSR1 {steps}"));
     let run = scene.start(&shell(r#"ulimit -n 40; exec "$@""#, &words));
     scene.saw("root", "up");
 

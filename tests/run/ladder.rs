@@ -220,7 +220,7 @@ fn each_process_gets_one_sigterm_and_one_sigcont_even_as_its_parent_goes() {
 fn stopped_processes_are_continued_to_take_their_sigterm() {
     let scene = Scene::new();
     let steps = "note:SIGTERM fork { setsid up await:SIGTERM } up await:SIGTERM reap exit:5";
-    let mut run = scene.launch(&endless(""), steps);
+    let mut run = scene.launch(&endless("--stop-order all"), steps);
     scene.saw("root", "up").freeze();
     scene.saw("helper", "up").freeze();
 
@@ -233,7 +233,7 @@ fn what_a_provider_starts_to_clean_up_with_is_left_to_finish() {
     let scene = Scene::new();
     let tidy = "fork { name:tidy up await-file:go say:done }";
     let steps = format!("fork {{ up hang }} note:SIGTERM up await:SIGTERM {tidy} reap");
-    let run = scene.launch(&endless(""), &steps);
+    let run = scene.launch(&endless("--stop-order all"), &steps);
     scene.saw("root", "up");
 
     run.process().signal(SIGTERM);

@@ -27,7 +27,7 @@ fn an_owner_that_simply_exits_is_gone_even_while_it_is_a_zombie() {
 fn a_kill_of_the_owners_whole_group_still_stops_the_tree_politely() {
     let scene = Scene::new();
     let steps = "note:SIGTERM fork { setsid up await:SIGTERM } up await:SIGTERM reap exit:5";
-    let owner = scene.owner("pipe", &scene.words(&endless(""), steps));
+    let owner = scene.owner("pipe", &scene.words(&endless("--stop-order all"), steps));
     scene.saw("root", "up");
 
     killpg(Pid::from_raw(owner.process().0), SIGKILL).unwrap();

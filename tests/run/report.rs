@@ -46,7 +46,7 @@ fn a_plain_run_is_three_events_with_every_field() {
 fn the_roots_exit_is_reported_at_once_and_its_leftovers_are_counted_and_named() {
     let scene = Scene::new();
     let steps = "repeat:12 { fork { ignore:SIGTERM up await-file:go } } exit:5";
-    let _run = scene.launch(&endless(""), steps);
+    let _run = scene.launch(&endless("--stop-order all --linger 0"), steps);
     assert_eq!(scene.event("root-exited")["code"], 5);
     let stopping = scene.event("stopping");
     assert_eq!([&stopping["cause"], &stopping["step"]], ["provider-exited", "sigterm"]);

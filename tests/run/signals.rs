@@ -19,7 +19,11 @@ fn start(scene: &Scene, inherited: &str, steps: &str) -> Started {
 fn three_signals_start_the_ladder_from_sigterm() {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         let scene = Scene::new();
-        let mut run = start(&scene, "", "note:SIGINT note:SIGHUP fork { setsid up hang } up hang");
+        let mut run = start(
+            &scene,
+            "--stop-signal TERM",
+            "note:SIGINT note:SIGHUP fork { setsid up hang } up hang",
+        );
 
         run.process().signal(signal);
         assert_eq!(run.wait().signal(), Some(SIGTERM as i32), "after {signal}");

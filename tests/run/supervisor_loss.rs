@@ -32,7 +32,7 @@ fn the_one_that_is_left_is_polite_and_waits_no_longer_than_the_tree() {
     for victim in [GUARD, SUPERVISOR] {
         let scene = Scene::new();
         let steps = "note:SIGTERM fork { setsid up await:SIGTERM } up await:SIGTERM reap exit:5";
-        let _run = scene.launch(&endless(""), steps);
+        let _run = scene.launch(&endless("--stop-order all"), steps);
         scene.saw("root", "up");
 
         scene.supervisors()[victim].signal(SIGKILL);
@@ -83,7 +83,8 @@ fn a_kill_during_the_term_grace_brings_no_second_sigterm() {
     for victim in [GUARD, SUPERVISOR] {
         let scene = Scene::new();
         let steps = format!("note:SIGCONT {STUBBORN}");
-        let run = scene.start(&scene.after("note:SIGINT", &scene.words(&endless(""), &steps)));
+        let run = scene
+            .start(&scene.after("note:SIGINT", &scene.words(&endless("--stop-order all"), &steps)));
         let (root, helper) = (scene.saw("root", "up"), scene.saw("helper", "up"));
         let supervisors = scene.supervisors();
         run.process().signal(SIGTERM);

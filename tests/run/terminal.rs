@@ -180,7 +180,7 @@ fn a_sigint_that_is_not_the_terminals_is_a_stop_request() {
     let mut terminal = Terminal::job(&scene, WITH_STATUS, &scene.words(&endless(""), "up hang"));
     scene.saw("root", "up");
     scene.supervisors()[0].signal(SIGINT);
-    terminal.expect("status 143.");
+    terminal.expect("status 130.");
     scene.finished("signal");
 }
 

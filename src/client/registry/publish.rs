@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::{Registry, run};
-use crate::client::link::{Kinship, LOOK_EVERY, Link, RemoteState, after};
+use crate::client::link::{Kinship, Link, RemoteState, after};
 use crate::model::error::Error;
 use crate::model::plan::Plan;
 use crate::model::policy::Policy;
@@ -17,6 +17,7 @@ use crate::protocol::run_id::{ID_VARIABLE, RunId};
 use crate::registry::key::{self, Claim, KeyLock};
 use crate::registry::record::Record;
 use crate::registry::state::State;
+use crate::supervisor::polling::LOOK_EVERY;
 
 /// A supervisor opens its socket just after it has started the provider, and answers at once.
 const PATIENCE: Duration = Duration::from_secs(2);

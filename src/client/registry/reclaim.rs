@@ -3,23 +3,26 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::Registry;
-use crate::client::link::LOOK_EVERY;
 use crate::model::error::Error;
 use crate::model::identity::Identity;
 use crate::model::native::{errno_name, errno_of};
-use crate::model::policy::Policy;
-use crate::model::report::Verdict;
+use crate::model::policy::{Policy, StopOrder};
+use crate::model::report::{Step, Verdict};
 use crate::model::signal::Signal;
-use crate::platform::Processes;
+use crate::model::stop::{Ask, Kill, Moment, Reach, Round, TreeNews};
 use crate::platform::contract::census::Found;
+use crate::platform::contract::force::Asker as _;
 use crate::platform::contract::processes::Processes as _;
+use crate::platform::contract::tree::Containment;
+use crate::platform::{Asker, Processes};
 use crate::registry::orphans::{self, Orphans};
-use crate::registry::record::start_of_command;
+use crate::registry::record::{self, start_of_command};
+use crate::supervisor::polling;
 
 const UNREADABLE: &str =
     "a killed run may have left it, but it cannot be inspected, so it is never signalled";
@@ -78,8 +81,8 @@ impl Orphan {
         }
     }
 
-    fn signal(&mut self, signals: &[Signal]) {
-        if let Err(error) = Processes::signal(self.identity, signals) {
+    fn signal(&mut self, signal: Signal) {
+        if let Err(error) = Processes::signal(self.identity, &[signal]) {
             self.why = Some(errno_name(errno_of(&error)));
         }
     }
@@ -129,7 +132,8 @@ impl Registry {
         Ok(found)
     }
 
-    /// Stops what [`orphans`](Registry::orphans) lists: SIGTERM, `term_grace`, then SIGKILL.
+    /// Stops what [`orphans`](Registry::orphans) lists: politely and from the top down, as its run
+    /// would have, and after `term_grace` with SIGKILL.
     /// Returns each with its verdict, and with them whatever they started in the meantime. One that
     /// is listed as unverifiable may be a stranger, and is left running.
     pub fn reclaim(
@@ -147,41 +151,98 @@ impl Registry {
         term_grace: Duration,
     ) -> Result<Vec<Orphan>, Error> {
         let Orphans { certain, unreadable } = self.search(texts, &[])?;
-        let mut all: Vec<Orphan> = certain.into_iter().map(Orphan::new).collect();
-        let any_is_left = |all: &mut [Orphan]| {
-            all.iter_mut().filter_map(|orphan| orphan.look().then_some(())).count() > 0
+        let records = record::all(&self.state).unwrap_or_default();
+        let mut strays = Strays {
+            all: certain.into_iter().map(Orphan::new).collect(),
+            search: &|known| {
+                self.search(texts, known).map(|found| found.certain).unwrap_or_default()
+            },
+            policies: records
+                .into_iter()
+                .map(|it| (it.processes.id, it.manners.to_policy()))
+                .collect(),
+            askers: HashMap::new(),
+            frozen: HashSet::new(),
+            inner_runs_until: None,
         };
-        all.iter_mut().for_each(|orphan| orphan.signal(&[Signal::TERM, Signal::CONT]));
-        let began = Instant::now();
-        while any_is_left(&mut all) && began.elapsed() < term_grace {
-            std::thread::sleep(LOOK_EVERY);
+        if !strays.all.is_empty() {
+            polling::stop(&mut strays, Policy { term_grace, ..Policy::default() }, Step::Sigterm);
         }
-
-        let (began, mut frozen) = (Instant::now(), HashSet::new());
-        while !all.is_empty() && began.elapsed() < Policy::default().reap_timeout {
-            // Frozen before the next look, so that none forks a child which no link leads to.
-            all.iter_mut()
-                .filter(|orphan| frozen.insert(orphan.identity))
-                .for_each(|orphan| orphan.signal(&[Signal::STOP]));
-            let fresh = self.search(texts, &all).map(|found| found.certain).unwrap_or_default();
-            all.iter_mut()
-                .filter(|orphan| orphan.verdict != Verdict::Exited)
-                .for_each(|orphan| orphan.signal(&[Signal::KILL]));
-            all.extend(fresh.into_iter().map(Orphan::new));
-            if all.len() == frozen.len() && !any_is_left(&mut all) {
-                break;
-            }
-            std::thread::sleep(LOOK_EVERY);
-        }
+        let Strays { mut all, frozen, .. } = strays;
         for orphan in &mut all {
             // The last look may have found it, and none is called a survivor that has had no SIGKILL.
             if !frozen.contains(&orphan.identity) {
-                orphan.signal(&[Signal::KILL]);
+                orphan.signal(Signal::KILL);
             }
             orphan.why =
                 orphan.look().then(|| orphan.why.take().unwrap_or("SIGKILL pending".into()));
         }
         all.extend(unreadable.into_iter().map(Orphan::unreadable));
         Ok(all)
+    }
+}
+
+/// What a `reclaim` stops, as a tree for the ladder.
+struct Strays<'a> {
+    all: Vec<Orphan>,
+    /// Finds those that have been started since.
+    search: &'a dyn Fn(&[Orphan]) -> Vec<Found>,
+    /// Those of the runs that still have a record.
+    policies: HashMap<String, Policy>,
+    askers: HashMap<Option<String>, Asker>,
+    frozen: HashSet<Identity>,
+    inner_runs_until: Option<Moment>,
+}
+
+impl Strays<'_> {
+    /// Returns whether there was any.
+    fn add_new(&mut self) -> bool {
+        let (fresh, before) = ((self.search)(&self.all), self.all.len());
+        self.all.extend(fresh.into_iter().map(Orphan::new));
+        self.all.len() > before
+    }
+
+    fn running(&mut self) -> impl Iterator<Item = &mut Orphan> {
+        self.all.iter_mut().filter(|orphan| orphan.verdict != Verdict::Exited)
+    }
+}
+
+impl Containment for Strays<'_> {
+    fn look(&mut self) -> TreeNews {
+        let any_runs = self.running().fold(false, |any, orphan| orphan.look() | any);
+        TreeNews { is_gone: !any_runs && !self.add_new(), ..TreeNews::default() }
+    }
+
+    fn ask(&mut self, ask: Ask, now: Moment) -> Round {
+        let mut runs = HashMap::<Option<String>, Vec<Identity>>::new();
+        self.running().for_each(|it| runs.entry(it.run.clone()).or_default().push(it.identity));
+        let rounds = runs.into_iter().map(|(run, members)| {
+            let policy = run.as_ref().and_then(|run| self.policies.get(run)).copied();
+            let Policy { stop_signal: signal, stop_order, .. } = policy.unwrap_or_default();
+            let reach = if stop_order == StopOrder::All { Reach::All } else { ask.reach };
+            self.askers.entry(run).or_default().ask(&members, Ask { reach, signal, ..ask }, now)
+        });
+        self.inner_runs_until = rounds.filter_map(|round| round.inner_runs_until).max();
+        Round { forced: false, inner_runs_until: self.inner_runs_until }
+    }
+
+    fn kill(&mut self, kill: Kill, now: Moment) -> Round {
+        if kill.spares_inner_runs && self.inner_runs_until.is_some() {
+            let round = self.ask(Ask { reach: Reach::All, signal: None, for_root: None }, now);
+            if round.inner_runs_until.is_some() {
+                return round;
+            }
+        }
+        // Frozen before the next search, so that none forks a child which no link leads to.
+        let mut frozen = std::mem::take(&mut self.frozen);
+        self.running()
+            .filter(|it| frozen.insert(it.identity))
+            .for_each(|it| it.signal(Signal::STOP));
+        self.add_new();
+        self.running()
+            .filter(|it| frozen.contains(&it.identity))
+            .for_each(|it| it.signal(Signal::KILL));
+        self.frozen = frozen;
+        Round { forced: true, inner_runs_until: None }
     }
 }

@@ -7,11 +7,11 @@ use std::thread;
 use std::time::Duration;
 
 use super::watch::OwnerWatch;
-use crate::client::link::LOOK_EVERY;
 use crate::model::error::Error;
 use crate::platform::contract::connection::Bell as _;
 use crate::platform::contract::sidecar::SidecarWatch as _;
 use crate::platform::{Bell, SidecarWatch};
+use crate::supervisor::polling::LOOK_EVERY;
 
 /// The exit that [`OwnerWatch::exit_when_gone`] has prepared. Dropping this does not call it off.
 #[derive(Clone, Debug)]

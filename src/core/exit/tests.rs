@@ -2,14 +2,19 @@
 
 use super::*;
 
-const NONE: ExitFlags =
-    ExitFlags { failed: false, lost: false, truncated: false, timed_out: false };
+const NONE: ExitFlags = ExitFlags {
+    failed: false,
+    lost: false,
+    truncated: false,
+    timed_out: false,
+    never_ready: false,
+};
 const FAILED: ExitFlags = ExitFlags { failed: true, ..NONE };
 const LOST: ExitFlags = ExitFlags { lost: true, ..NONE };
 const TRUNCATED: ExitFlags = ExitFlags { truncated: true, ..NONE };
 
 fn killed() -> ExitStatus {
-    ExitStatus::from_raw(libc::SIGTERM)
+    native::ended_by(native::SIGTERM).unwrap()
 }
 
 fn report(cause: Cause, tree: Verdict, status: Option<ExitStatus>) -> Report {
@@ -20,7 +25,7 @@ fn report(cause: Cause, tree: Verdict, status: Option<ExitStatus>) -> Report {
 fn the_cause_decides_between_the_roots_status_124_and_125() {
     for cause in Cause::ALL {
         let own = match cause {
-            Cause::Timeout | Cause::OutputLimit | Cause::NotReady => Some(124),
+            Cause::Timeout | Cause::IdleTimeout | Cause::OutputLimit | Cause::NotReady => Some(124),
             Cause::SupervisorLost => Some(125),
             _ => None,
         };
@@ -61,6 +66,8 @@ fn a_mishap_is_never_status_0() {
         (Cause::Close, Some(0), ExitFlags { lost: true, ..TRUNCATED }, 124),
         (Cause::Timeout, Some(0), FAILED, 124),
         (Cause::Timeout, None, NONE, 124),
+        (Cause::ProviderExited, Some(0), ExitFlags { never_ready: true, ..NONE }, 125),
+        (Cause::ProviderExited, Some(9), ExitFlags { never_ready: true, ..NONE }, 9),
         (Cause::OwnerGone, None, NONE, 125),
     ] {
         let exit = after_run(&report(cause, Verdict::Exited, status.map(code)), flags);

@@ -38,7 +38,7 @@ fn it_agrees_with_a_sorted_list() {
                 let next = list.first().map(|&(at, _)| at.max(now)).filter(|_| rng.bool());
                 now = next.unwrap_or(now + span(rng, bits));
                 let due = list.first().copied().filter(|&(at, _)| at <= now);
-                assert_eq!(wheel.pop_due(|| now), due.map(|(_, timer)| timer), "seed {seed}");
+                assert_eq!(wheel.pop_due(now), due.map(|(_, timer)| timer), "seed {seed}");
                 if due.is_some() {
                     (last_fired, fired) = (list.remove(0).0, fired + 1);
                 }
@@ -57,37 +57,37 @@ fn it_agrees_with_a_sorted_list() {
 fn a_timer_never_fires_early() {
     let mut wheel = Wheel::default();
     wheel.arm(Timer::Timeout, Moment::from_nanos(1_000_001));
-    assert_eq!(wheel.pop_due(|| Moment::from_nanos(1_999_999)), None);
-    assert_eq!(wheel.pop_due(|| Moment::from_millis(2)), Some(Timer::Timeout));
+    assert_eq!(wheel.pop_due(Moment::from_nanos(1_999_999)), None);
+    assert_eq!(wheel.pop_due(Moment::from_millis(2)), Some(Timer::Timeout));
 }
 
 #[test]
 fn the_farthest_deadline_comes_after_all_others() {
     let (mut wheel, late) = (Wheel::default(), Moment::from_millis(u64::MAX - 1));
     wheel.arm(Timer::Ladder, Moment::MAX);
-    wheel.arm(Timer::Look, late);
-    assert_eq!([wheel.pop_due(|| late), wheel.pop_due(|| late)], [Some(Timer::Look), None]);
+    wheel.arm(Timer::Probe, late);
+    assert_eq!([wheel.pop_due(late), wheel.pop_due(late)], [Some(Timer::Probe), None]);
     assert!(wheel.is_armed(Timer::Ladder));
 }
 
 #[test]
-fn an_idle_wheel_does_not_ask_for_the_time() {
+fn an_idle_wheel_has_no_deadline() {
     let mut wheel = Wheel::default();
-    wheel.arm(Timer::Look, Moment::ZERO);
-    wheel.cancel(Timer::Look);
-    assert_eq!(wheel.pop_due(|| unreachable!()), None);
+    wheel.arm(Timer::Probe, Moment::ZERO);
+    wheel.cancel(Timer::Probe);
+    assert_eq!((wheel.next_deadline(), wheel.pop_due(Moment::MAX)), (None, None));
 }
 
 /// Filed any other way the timers would still fire in order, but as from a plain list.
 #[test]
 fn a_deadline_is_filed_under_its_highest_digit_that_differs() {
     let mut wheel = Wheel { now: 0x120, ..Wheel::default() };
-    for (timer, at) in [(Timer::Look, 0x123), (Timer::Settle, 0x15f), (Timer::Ladder, 0x700)] {
+    for (timer, at) in [(Timer::Probe, 0x123), (Timer::Idle, 0x15f), (Timer::Ladder, 0x700)] {
         wheel.arm(timer, Moment::from_millis(at));
     }
     let filed = |level: usize, slot: usize| -> Vec<_> {
         super::members(wheel.deadlines, wheel.slots[level][slot]).map(|(_, timer)| timer).collect()
     };
     let slots = [filed(0, 3), filed(1, 5), filed(2, 7)];
-    assert_eq!(slots, [[Timer::Look], [Timer::Settle], [Timer::Ladder]]);
+    assert_eq!(slots, [[Timer::Probe], [Timer::Idle], [Timer::Ladder]]);
 }

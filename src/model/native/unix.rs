@@ -25,6 +25,14 @@ pub(crate) fn signal_number(name: &str) -> Option<i32> {
     name.parse::<Signal>().ok().map(|signal| signal as i32)
 }
 
+/// Whether a process can be asked to end by this signal. Those of job control never end one, and
+/// the polite rung sends SIGCONT after its signal.
+pub(crate) fn can_be_stop_signal(number: i32) -> bool {
+    let job_control = [SIGSTOP, SIGCONT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+    let last = if cfg!(target_os = "linux") { 64 } else { 31 };
+    (1..=last).contains(&number) && !job_control.contains(&number)
+}
+
 /// The status of a process that exited with `code`, of which Unix keeps eight bits.
 pub(crate) fn exited_with(code: u32) -> ExitStatus {
     ExitStatus::from_raw(i32::from(code as u8) << 8)

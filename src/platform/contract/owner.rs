@@ -3,20 +3,12 @@
 use std::io;
 
 use crate::model::identity::Pid;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fate {
-    Alive,
-    /// Dead, or past the point of no return.
-    Gone,
-    Unsure,
-}
+use crate::model::stop::Fate;
 
 /// The process whose end stops a tree, and the launchers in between, whose end does too.
 ///
 /// It stands for the processes that were found, also once their pids have been reused. An owner
 /// that has died before it was looked for is no error: it is gone from the start.
-#[allow(dead_code)]
 pub(crate) trait WatchOwner: Sized {
     /// Exactly the process `named`, or else the parent.
     fn find(named: Option<u32>) -> io::Result<Self>;

@@ -1,16 +1,25 @@
 //! Linux and macOS.
 
 pub(crate) mod census;
+pub(crate) mod channel;
 pub(crate) mod connection;
+mod context;
 pub(crate) mod diagnosis;
 pub(crate) mod files;
 pub(crate) mod host;
 pub(crate) mod owner;
-pub(crate) mod ports;
+pub(crate) mod pair;
+pub(crate) mod poller;
+mod ports;
 pub(crate) mod processes;
+mod program;
+pub(crate) mod provider;
 pub(crate) mod relay;
+mod shared_state;
 pub(crate) mod sidecar;
+pub(crate) mod streams;
 pub(crate) mod sys;
+mod terminal;
 pub(crate) mod tree;
 
 /// An open file, pipe or socket.

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use crate::model::identity::Pid;
 use crate::model::launcher::Invocation;
-pub(crate) use crate::platform::contract::owner::Fate;
+use crate::model::stop::Fate;
 use crate::platform::contract::owner::WatchOwner;
 use crate::platform::unix::sys::fd::{self, STDERR, STDIN, STDOUT};
 use crate::platform::unix::sys::watch::ExitWatch;
@@ -23,32 +23,6 @@ pub(crate) enum Owner {
 }
 
 impl Owner {
-    pub fn find(named: Option<u32>) -> io::Result<Owner> {
-        match named {
-            Some(pid) => Owner::watch(&[pid as Pid]),
-            None => Owner::of_ancestors(&[process::parent_pid()], false),
-        }
-    }
-
-    pub fn parent_if(expected: Pid) -> io::Result<Owner> {
-        if process::parent_pid() == 0 {
-            return Ok(Owner::OutOfSight);
-        }
-        let owner = Owner::watch(&[expected])?;
-        Ok(if process::parent_pid() == expected { owner } else { Owner::Gone })
-    }
-
-    pub fn behind_launchers(
-        provider: &[impl AsRef<[u8]>],
-        in_background: bool,
-    ) -> io::Result<Owner> {
-        // `nohup` is how a user says that the job is to outlive whoever started it.
-        if signal::is_ignored(libc::SIGHUP) {
-            return Owner::find(None);
-        }
-        Owner::of_ancestors(&ancestors_to_the_owner(provider), in_background)
-    }
-
     /// `line` leads from the parent to the owner, which is 0 if it is outside our pid namespace.
     fn of_ancestors(line: &[Pid], owner_alone: bool) -> io::Result<Owner> {
         let watched = if owner_alone { &line[line.len().saturating_sub(1)..] } else { line };
@@ -82,16 +56,41 @@ impl Owner {
         if let Owner::Watched(watch) = self { watch.pids() } else { &[] }
     }
 
-    pub fn pid(&self) -> Option<Pid> {
-        self.pids().last().copied()
-    }
-
-    /// Readable when it is worth asking [`is_gone`](Owner::is_gone).
+    /// Readable when it is worth asking [`is_gone`](WatchOwner::is_gone).
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         if let Owner::Watched(watch) = self { Some(watch.as_fd()) } else { None }
     }
+}
 
-    pub fn is_gone(&self) -> bool {
+impl WatchOwner for Owner {
+    fn find(named: Option<u32>) -> io::Result<Owner> {
+        match named {
+            Some(pid) => Owner::watch(&[pid as Pid]),
+            None => Owner::of_ancestors(&[process::parent_pid()], false),
+        }
+    }
+
+    fn parent_if(expected: Pid) -> io::Result<Owner> {
+        if process::parent_pid() == 0 {
+            return Ok(Owner::OutOfSight);
+        }
+        let owner = Owner::watch(&[expected])?;
+        Ok(if process::parent_pid() == expected { owner } else { Owner::Gone })
+    }
+
+    fn behind_launchers(provider: &[impl AsRef<[u8]>], in_background: bool) -> io::Result<Owner> {
+        // `nohup` is how a user says that the job is to outlive whoever started it.
+        if signal::is_ignored(libc::SIGHUP) {
+            return Owner::find(None);
+        }
+        Owner::of_ancestors(&ancestors_to_the_owner(provider), in_background)
+    }
+
+    fn pid(&self) -> Option<Pid> {
+        self.pids().last().copied()
+    }
+
+    fn is_gone(&self) -> bool {
         match self {
             Owner::Watched(watch) => watch.has_exited(),
             Owner::Gone => true,
@@ -99,7 +98,7 @@ impl Owner {
         }
     }
 
-    pub fn fate(&self) -> Fate {
+    fn fate(&self) -> Fate {
         let dying: Vec<_> = self.pids().iter().map(|&pid| os::is_dying(pid).ok()).collect();
         // Asked second: if none is gone yet, the pids were their own when the table was read.
         if self.is_gone() || dying.contains(&Some(true)) {
@@ -109,32 +108,6 @@ impl Owner {
         } else {
             Fate::Alive
         }
-    }
-}
-
-impl WatchOwner for Owner {
-    fn find(named: Option<u32>) -> io::Result<Owner> {
-        Owner::find(named)
-    }
-
-    fn parent_if(expected: Pid) -> io::Result<Owner> {
-        Owner::parent_if(expected)
-    }
-
-    fn behind_launchers(provider: &[impl AsRef<[u8]>], in_background: bool) -> io::Result<Owner> {
-        Owner::behind_launchers(provider, in_background)
-    }
-
-    fn pid(&self) -> Option<Pid> {
-        Owner::pid(self)
-    }
-
-    fn is_gone(&self) -> bool {
-        Owner::is_gone(self)
-    }
-
-    fn fate(&self) -> Fate {
-        Owner::fate(self)
     }
 }
 

@@ -1,8 +1,5 @@
 //! Who listens on which TCP port.
 
-// Until `--ready-port` calls it.
-#![allow(dead_code)]
-
 use std::io;
 use std::net::SocketAddr;
 

@@ -15,6 +15,7 @@ use super::sys::fd::{self, STDIN};
 use super::sys::process;
 use crate::model::identity::Pid;
 use crate::model::native;
+use crate::platform::contract::owner::WatchOwner as _;
 use crate::platform::contract::sidecar as contract;
 
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::core::ready::{LINE_LIMIT, ReadyScanner};
+use crate::core::ready_line::{LINE_LIMIT, ReadyScanner};
 use crate::model::plan::{Bytes, Plan};
 use crate::model::report::{MOST_LISTED, Spared, Survivor};
 use crate::mutate::Trial;

@@ -68,6 +68,9 @@ pub(crate) mod watch;
 
 use std::io;
 
+/// After a call has failed that a loop cannot do without, so that it does not spin.
+pub(crate) const PAUSE_AFTER_FAILURE: std::time::Duration = std::time::Duration::from_millis(5);
+
 /// Turns the -1 of a failed call into its error.
 fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }

@@ -56,6 +56,16 @@ pub(crate) fn fork<T>(carried: T, child: impl FnOnce(T) -> ExitStatus) -> (io::R
     }
 }
 
+/// Returns twice: here with the pid of a copy of this process, and in that copy with `None`. Only
+/// inside [`run_to_the_end`], and as for [`fork`].
+pub(crate) fn fork_here() -> io::Result<Option<Pid>> {
+    // SAFETY: as in `fork`.
+    Ok(match unsafe { unistd::fork() }? {
+        unistd::ForkResult::Parent { child } => Some(child.as_raw()),
+        unistd::ForkResult::Child => None,
+    })
+}
+
 /// Ends this process as `body` says. Not even a panic returns into the code of the host.
 pub(crate) fn run_to_the_end(body: impl FnOnce() -> ExitStatus) -> ! {
     match std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)) {

@@ -63,13 +63,11 @@ impl Process {
     }
 
     /// False for a real-time signal, of which the table says nothing.
-    #[allow(dead_code)]
     pub fn ignores(&self, signal: i32) -> bool {
         self.ignored.contains(signal)
     }
 
     /// Whether it has a handler for `signal`. False for a real-time signal.
-    #[allow(dead_code)]
     pub fn handles(&self, signal: i32) -> bool {
         self.handled.contains(signal)
     }

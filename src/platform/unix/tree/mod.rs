@@ -1,66 +1,29 @@
 //! The provider's processes: finding them, signalling them, and saying what became of them.
 //!
-//! There are two ways to know a tree. A subreaper has it all below itself and [walks](walk) it.
-//! Anyone else [tracks](tracked) it through snapshots of the process table.
+//! There are two [strategies](strategy) for knowing a tree. A subreaper has [adopted] it all, and
+//! [walks](walk) down from itself. Anyone else [tracks](tracked) it through snapshots of the
+//! process table. [`OwnTree`] is a supervisor's own, and [`force`] stops somebody else's.
 
+mod adopted;
+pub(crate) mod asker;
+mod followed;
 pub(crate) mod force;
+mod inner;
 pub(crate) mod lineage;
 mod missed;
 mod own;
 mod parentage;
 mod pid_scan;
+mod reaper;
+mod rungs;
 mod sessions;
+mod signaller;
+mod snapshot;
 pub(crate) mod spare;
 #[cfg(test)]
 mod stage;
+mod strategy;
 pub(crate) mod tracked;
 mod walk;
 
-use std::collections::HashMap;
-
-pub(crate) use own::{RootChange, Tree};
-
-use crate::model::identity::Pid;
-use crate::model::native::errno_name;
-use crate::model::report::{MOST_LISTED, Spared, Survivor};
-use crate::platform::unix::sys::table::Process;
-
-/// One look at a tree.
-#[derive(Debug, Default)]
-pub(crate) struct TreeSnapshot {
-    /// Those that are running and are to be stopped, parents before their children.
-    pub members: Vec<Process>,
-    pub spared: Vec<Process>,
-    /// Those that have exited and are not yet reaped. Each may have forked just before.
-    pub zombies: Vec<Pid>,
-    /// Whether a process of the tree may be missing from these lists.
-    pub incomplete: bool,
-}
-
-impl TreeSnapshot {
-    fn add(&mut self, process: &Process, spared: bool) {
-        match (process.exited, spared) {
-            (true, true) => {}
-            (true, false) => self.zombies.push(process.pid),
-            (false, true) => self.spared.push(process.clone()),
-            (false, false) => self.members.push(process.clone()),
-        }
-    }
-
-    /// `refusals` has the error that each process's last signal met.
-    fn survivors(&self, refusals: &HashMap<Pid, i32>) -> Vec<Survivor> {
-        let survivor = |process: &Process| Survivor {
-            pid: process.pid as u32,
-            name: process.display_name(),
-            why: refusals.get(&process.pid).map_or("SIGKILL pending".into(), |&e| errno_name(e)),
-            start: process.start,
-        };
-        self.members.iter().take(MOST_LISTED).map(survivor).collect()
-    }
-
-    fn spared(&self) -> Vec<Spared> {
-        let spared =
-            |process: &Process| Spared { pid: process.pid as u32, name: process.display_name() };
-        self.spared.iter().take(MOST_LISTED).map(spared).collect()
-    }
-}
+pub(crate) use own::OwnTree;

@@ -1,233 +1,277 @@
-//! The tree as its supervisor has it: reaped, signalled rung by rung, and judged at the end.
+//! The tree as its supervisor has it: reaped, signalled round by round, and judged at the end.
 
-mod freeze;
-mod rungs;
-mod verdict;
-
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use super::pid_scan::PidScan;
+use libc::{SIGCONT, SIGKILL};
+
+use super::adopted::Adopted;
+use super::followed::Followed;
+use super::inner;
+use super::reaper::{Reaper, Root};
+use super::rungs::{self, Rungs};
+use super::signaller::Standpoint;
+use super::snapshot::TreeSnapshot;
 use super::spare::Exemptions;
+use super::strategy::Strategy;
 use super::tracked::Tracker;
-use super::{TreeSnapshot, walk};
 use crate::model::identity::{Identity, Pid};
-use crate::platform::unix::sys::process::{self, Waited};
+use crate::model::report::{Leftovers, Report, Verdict};
+use crate::model::signal::Signal;
+use crate::model::stop::{Ask, Kill, Moment, Reach, RootChange, Round, TreeNews};
+use crate::platform::unix::sys::backend::Backstop;
+use crate::platform::unix::sys::os;
 use crate::platform::unix::sys::table::{self, Process};
 
-/// A tree that forks and exits without pause must not keep the loop from its deadlines.
-const REAPS_A_TURN: usize = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Root {
-    None,
-    /// Not reaped, so its pid is still its own.
-    Child(Pid),
-    /// Somebody else's to reap: a guard without adoption has taken over.
-    Elsewhere(Identity),
-    Exited(Option<ExitStatus>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum RootChange {
-    Stopped(i32),
-    Continued,
-    Exited(Option<ExitStatus>),
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Reaped {
-    pub root: Option<RootChange>,
-    pub any: bool,
-    /// Whether to come back without waiting for another SIGCHLD.
-    pub more: bool,
-}
+const LEFTOVERS_NAMED: usize = 5;
 
 #[derive(Debug)]
-pub(crate) struct Tree {
-    /// `None` in a subreaper whose children are all of the tree.
-    tracker: Option<Tracker>,
+pub(crate) struct OwnTree {
+    strategy: Box<dyn Strategy>,
     exempt: Exemptions,
-    root: Root,
-    childless: bool,
-    /// Who has had SIGTERM, and their start times.
-    asked: HashMap<Pid, u64>,
-    /// The children that have had SIGKILL and are not reaped yet.
-    killed: HashSet<Pid>,
-    /// The members of a tracked tree that have had SIGSTOP.
-    frozen: HashSet<Identity>,
-    refusals: HashMap<Pid, i32>,
-    leftovers: Vec<Process>,
+    reaper: Reaper,
+    rungs: Rungs,
+    /// Whether a round has killed without holding back from inner runs.
+    has_killed: bool,
+    /// What ran when the root was gone and the rest was first signalled. What had ended by
+    /// itself until then was not stopped.
+    leftovers: Option<Vec<Process>>,
     /// The look that last showed the tree gone, for the verdict. A later one could find a process
     /// that no rung has had, when there is no rung left to give it.
-    parting_look: Option<TreeSnapshot>,
-    pid_scan: PidScan,
+    last_look: Option<TreeSnapshot>,
 }
 
-impl Tree {
-    pub fn new(tracker: Option<Tracker>, spare: &[u64]) -> Tree {
-        Tree {
-            tracker,
+fn rungs_for(strategy: &dyn Strategy) -> Rungs {
+    Rungs::new(if strategy.adopts_orphans() { Standpoint::Subreaper } else { Standpoint::Parent })
+}
+
+impl OwnTree {
+    /// Without a tracker, this process is a subreaper whose children are all of the tree.
+    pub fn new(tracker: Option<Tracker>, spare: &[u64]) -> OwnTree {
+        let strategy: Box<dyn Strategy> = match tracker {
+            Some(tracker) => Box::new(Followed::new(tracker)),
+            None => Box::<Adopted>::default(),
+        };
+        OwnTree {
+            rungs: rungs_for(&*strategy),
+            strategy,
             exempt: Exemptions::new(spare, None),
-            root: Root::None,
-            childless: false,
-            asked: HashMap::new(),
-            killed: HashSet::new(),
-            frozen: HashSet::new(),
-            refusals: HashMap::new(),
-            leftovers: Vec::new(),
-            parting_look: None,
-            pid_scan: PidScan::default(),
+            reaper: Reaper::default(),
+            has_killed: false,
+            leftovers: None,
+            last_look: None,
         }
     }
 
-    pub fn is_tracked(&self) -> bool {
-        self.tracker.is_some()
+    pub fn adopts_orphans(&self) -> bool {
+        self.strategy.adopts_orphans()
     }
 
-    pub fn spares_any(&self) -> bool {
-        !self.exempt.is_empty()
-    }
-
-    /// Whether an exit can go unannounced, so that only looking finds it.
+    /// A process also leaves the tree by taking on a spared name, which nothing announces.
     pub fn needs_looking_at(&self) -> bool {
-        self.tracker.as_ref().is_some_and(Tracker::needs_looking_at)
+        self.strategy.needs_looking_at() || !self.exempt.is_empty()
     }
 
     pub fn events(&self) -> Option<BorrowedFd<'_>> {
-        self.tracker.as_ref()?.events()
+        self.strategy.events()
     }
 
-    /// Tells the tracker of a root that is forked and has not run yet.
+    pub fn has_more_news(&self) -> bool {
+        self.reaper.has_more
+    }
+
+    /// Tells it of a root that is forked and has not run yet.
     pub fn expect_root(&mut self, root: Pid) {
-        if let Some(tracker) = &mut self.tracker {
-            tracker.add_root(root);
-        }
+        self.strategy.expect_root(root);
     }
 
     /// Begins with a child of ours as the root: the provider, or later the stop hook.
     pub fn set_root(&mut self, root: Pid) {
-        self.root = Root::Child(root);
-        self.pid_scan.expect(root);
-        (self.childless, self.parting_look) = (false, None);
+        self.strategy.expect_root(root);
         self.exempt.set_root(Some(root));
+        (self.reaper, self.rungs) = (Reaper::new(Root::Child(root)), rungs_for(&*self.strategy));
+        (self.has_killed, self.leftovers, self.last_look) = (false, None, None);
     }
 
     /// Takes over the root of a supervisor that was killed.
     pub fn inherit(&mut self, root: Identity, reaped: Option<ExitStatus>) {
-        self.root = Root::Exited(reaped);
-        if reaped.is_none() {
-            self.root = Root::Elsewhere(root);
-            self.exempt.set_root(Some(root.pid));
-        }
+        self.reaper = Reaper::new(reaped.map_or(Root::Elsewhere(root), |_| Root::Exited(reaped)));
+        self.exempt.set_root(self.reaper.root_pid());
     }
 
-    pub fn root_has_exited(&self) -> bool {
-        matches!(self.root, Root::Exited(_))
+    /// The supervisor that was killed had come as far as `reach` with this stop signal.
+    pub fn assume_asked(&mut self, reach: Reach, signal: Option<Signal>) {
+        let seen = self.snapshot().unwrap_or_default();
+        self.rungs.assume_asked(
+            &seen,
+            self.reaper.root_pid(),
+            Ask { reach, signal, for_root: None },
+        );
     }
 
-    pub fn root_status(&self) -> Option<ExitStatus> {
-        if let Root::Exited(status) = self.root { status } else { None }
-    }
-
-    /// To the root, or to the group that it leads. Never after its exit.
     pub fn signal_root(&self, number: i32, whole_group: bool) {
-        let sent = match self.root {
-            Root::Child(pid) if whole_group => process::signal_group_of_child(pid, number)
-                .or_else(|_| process::signal_child(pid, number)),
-            Root::Child(pid) => process::signal_child(pid, number),
-            Root::Elsewhere(identity) => table::signal(identity, &[number]).map(drop),
-            Root::None | Root::Exited(_) => Ok(()),
-        };
-        if let Err(error) = sent {
-            log::warn!("signal {number} did not reach the root: {error}");
-        }
+        self.reaper.signal_root(number, whole_group);
     }
 
-    pub fn reap(&mut self) -> Reaped {
-        let mut reaped = Reaped { root: None, any: false, more: true };
-        for _ in 0..REAPS_A_TURN {
-            match process::next_change() {
-                Ok(Waited::Changed(pid, status)) => {
-                    reaped.root = self.note(pid, status).or(reaped.root);
-                    reaped.any = true;
-                }
-                Ok(state) => {
-                    self.childless = state == Waited::NoChildren;
-                    reaped.more = false;
-                    break;
-                }
-                Err(_) => break,
-            }
-        }
-        if let Root::Elsewhere(root) = self.root {
-            if (self.childless && !self.is_tracked()) || table::is_gone(root) {
-                // If it has become our child, it may have exited just now with a status to give.
-                let status = match process::try_reap(root.pid) {
-                    Ok(Waited::Changed(_, status)) => Some(status),
-                    _ => None,
-                };
-                reaped.root = Some(self.note_root_exit(status));
-                reaped.more = true;
-            }
-        }
-        reaped
-    }
-
-    fn note(&mut self, pid: Pid, status: ExitStatus) -> Option<RootChange> {
-        let is_root = match self.root {
-            Root::Child(root) | Root::Elsewhere(Identity { pid: root, .. }) => root == pid,
-            Root::None | Root::Exited(_) => false,
-        };
-        if let Some(number) = status.stopped_signal() {
-            return is_root.then_some(RootChange::Stopped(number));
-        }
-        if status.continued() {
-            return is_root.then_some(RootChange::Continued);
-        }
-        self.asked.remove(&pid);
-        self.killed.remove(&pid);
-        is_root.then(|| self.note_root_exit(Some(status)))
-    }
-
-    fn note_root_exit(&mut self, status: Option<ExitStatus>) -> RootChange {
-        self.root = Root::Exited(status);
-        self.exempt.set_root(None);
-        RootChange::Exited(status)
+    /// Those of the spared processes too, which have been started by the tree like any other.
+    pub fn pids(&mut self) -> io::Result<Vec<Pid>> {
+        // A look that spares nobody settles nobody as spared for a name that it has only in passing.
+        let seen = self.strategy.snapshot(&mut self.exempt.clone())?;
+        Ok(seen.members.iter().chain(&seen.spared).map(|process| process.pid).collect())
     }
 
     fn snapshot(&mut self) -> io::Result<TreeSnapshot> {
-        match &mut self.tracker {
-            Some(tracker) => tracker.snapshot(&mut self.exempt),
-            None if self.childless => Ok(TreeSnapshot::default()),
-            None => walk::below(&[walk::this_process()], &mut self.exempt),
-        }
+        self.strategy.snapshot(&mut self.exempt)
     }
 
-    /// Lets the tracker catch up with the forks that it has been told of.
-    pub fn follow(&mut self) {
-        if let Err(error) = self.snapshot() {
-            log::debug!("the process table cannot be read: {error}");
+    /// `note` hears of the root before anything else is done.
+    pub fn look(&mut self, note: impl FnOnce(RootChange)) -> TreeNews {
+        self.strategy.follow(&mut self.exempt);
+        let (root, reaped) = (self.reaper.root_pid(), self.reaper.reap(self.adopts_orphans()));
+        reaped.root.map(note);
+        let others_were_asked = self.rungs.has_gone_past(root) || self.has_killed;
+        for &pid in &reaped.exited {
+            self.strategy.forget(pid);
+            self.rungs.forget(pid);
         }
+        self.exempt.set_root(self.reaper.root_pid());
+        let is_gone = self.is_gone();
+        if matches!(reaped.root, Some(RootChange::Exited(_))) && others_were_asked && !is_gone {
+            self.leftovers = self.snapshot().ok().map(|seen| seen.members);
+        }
+        TreeNews { root: reaped.root, has_changed: !reaped.exited.is_empty(), is_gone }
     }
 
-    /// Whether there is nothing left to wait for.
-    pub fn is_gone(&mut self) -> bool {
-        let tracked = self.is_tracked();
-        let is_empty = |seen: &TreeSnapshot| seen.members.is_empty() && seen.zombies.is_empty();
-        self.parting_look = match self.root {
-            _ if self.childless && !tracked => Some(TreeSnapshot::default()),
-            Root::Child(_) | Root::Elsewhere(_) => None,
-            _ if tracked => self.look_that_finds_no_member(),
-            _ if self.exempt.is_empty() => None,
-            _ => self.snapshot().ok().filter(is_empty),
+    fn is_gone(&mut self) -> bool {
+        self.last_look = self.strategy.last_look(self.reaper.children(), &mut self.exempt);
+        self.last_look.is_some()
+    }
+
+    fn lacks_leftovers(&self) -> bool {
+        self.leftovers.is_none() && matches!(self.reaper.root, Root::Exited(_))
+    }
+
+    pub fn ask(&mut self, ask: Ask, now: Moment) -> Round {
+        let is_further = self.rungs.is_further(ask);
+        // In the first stage only the root's own exit is news, and that ends the stage.
+        let has_news = ask.reach > Reach::Root && self.strategy.take_news();
+        if is_further || has_news {
+            match self.root_alone(ask).map_or_else(|| self.snapshot(), Ok) {
+                Ok(seen) => {
+                    if self.rungs.ask(&seen, self.reaper.root_pid(), ask, now)
+                        && self.lacks_leftovers()
+                    {
+                        self.leftovers = Some(seen.members);
+                    }
+                }
+                Err(error) => self.ask_blindly(ask, &error),
+            }
+        }
+        Round { forced: false, inner_runs_until: self.rungs.inner_runs_until(now) }
+    }
+
+    /// Most stops need no look below the root, and a large tree then takes no longer than a small.
+    fn root_alone(&self, ask: Ask) -> Option<TreeSnapshot> {
+        let is_enough = ask.reach == Reach::Root && self.adopts_orphans();
+        let root = os::inspect(self.reaper.root_pid().filter(|_| is_enough)?).ok()??;
+        let is_plain = matches!(self.reaper.root, Root::Child(_))
+            && !root.ignores(self.rungs.signal_for_root(&root, ask))
+            && !inner::may_supervise(&root);
+        is_plain.then(|| TreeSnapshot { members: vec![root], ..TreeSnapshot::default() })
+    }
+
+    fn ask_blindly(&mut self, ask: Ask, error: &io::Error) {
+        if self.rungs.is_further(ask) {
+            log::warn!("the process table cannot be read, so not all may be asked: {error}");
+        }
+        let (mut signal, mut asked) = (rungs::stop_signal(ask), Vec::new());
+        if ask.reach > Reach::Root && self.exempt.is_empty() {
+            asked = self.strategy.ask_blindly(signal, &|pid| !self.rungs.has_asked(pid));
+        }
+        let is_new = |root: &Pid| !self.rungs.has_asked(*root) && !asked.contains(root);
+        if let Some(root) = self.reaper.root_pid().filter(is_new) {
+            signal = ask.for_root.map_or(signal, Signal::number);
+            let whole_group = ask.reach == Reach::All && self.exempt.is_empty();
+            [signal, SIGCONT].into_iter().for_each(|number| self.signal_root(number, whole_group));
+            asked.push(root);
+        }
+        self.rungs.note_blind_round(ask.reach, signal, asked);
+    }
+
+    pub fn kill(&mut self, kill: Kill, backstop: Option<&Backstop>, now: Moment) -> Round {
+        let mut forced = true;
+        if !self.has_killed && (kill.spares_inner_runs || self.lacks_leftovers()) {
+            if let Ok(seen) = self.snapshot() {
+                if self.lacks_leftovers() {
+                    self.leftovers = Some(seen.members.clone());
+                }
+                let around = || self.rungs.kill_around_inner_runs(&seen, now);
+                if let Some(round) = kill.spares_inner_runs.then(around).flatten() {
+                    return round;
+                }
+                forced = !seen.members.is_empty();
+            }
+        }
+        // It is aimed at the root's whole group, in which a spared process may be.
+        if !std::mem::replace(&mut self.has_killed, true) && self.exempt.is_empty() {
+            backstop.inspect(|backstop| backstop.fire());
+        }
+        if self.strategy.kill(kill.thorough, &mut self.exempt, &mut self.rungs.signaller).is_err() {
+            self.signal_root(SIGKILL, self.exempt.is_empty());
+        }
+        Round { forced, inner_runs_until: None }
+    }
+
+    /// Writes what can be seen now into `report`. Whatever is still running is out of the tree
+    /// from here on, so that the stop hook is not waited for together with it.
+    pub fn judge(&mut self, report: &mut Report) {
+        // It may have gone since it was last asked after, and no status comes with that.
+        let is_lost = |root| !self.adopts_orphans() && table::is_gone(root);
+        if matches!(self.reaper.root, Root::Elsewhere(root) if is_lost(root)) {
+            self.reaper.root = Root::Exited(None);
+        }
+        let gone = self.last_look.is_some() || self.is_gone();
+        let seen = self.last_look.take().map_or_else(|| self.look_and_kill(), Ok);
+        let seen = seen.unwrap_or_else(|error| {
+            report.add_error(&format!("the process table cannot be read: {error}"));
+            TreeSnapshot { incomplete: true, ..TreeSnapshot::default() }
+        });
+        let seen_alive = |pid| seen.members.iter().any(|member| member.pid == pid);
+        (report.root, report.status) = match std::mem::take(&mut self.reaper.root) {
+            Root::None => (Verdict::NeverStarted, None),
+            Root::Exited(status) => (Verdict::Exited, status),
+            Root::Child(_) => (Verdict::Live, None),
+            Root::Elsewhere(root) if seen_alive(root.pid) => (Verdict::Live, None),
+            Root::Elsewhere(_) => (Verdict::Unverifiable, None),
         };
-        self.parting_look.is_some()
+        report.tree = Some(match (gone, seen.incomplete) {
+            _ if !seen.members.is_empty() || report.root == Verdict::Live => Verdict::Live,
+            (true, false) => Verdict::Exited,
+            (false, _) | (_, true) => Verdict::Unverifiable,
+        });
+        report.survivors = seen.survivors(&self.rungs.signaller.refusals);
+        report.spared = seen.spared();
+
+        let remaining: HashSet<Identity> =
+            seen.members.iter().chain(&seen.spared).map(Process::identity).collect();
+        let mut stopped = self.leftovers.take().unwrap_or_default();
+        stopped.retain(|leftover| !remaining.contains(&leftover.identity()));
+        let names = stopped.iter().take(LEFTOVERS_NAMED).map(Process::display_name).collect();
+        report.leftovers = Leftovers { count: stopped.len(), names };
+        remaining.into_iter().for_each(|process| self.exempt.add(process));
+    }
+
+    /// No process is called a survivor that has not had SIGKILL, however late it shows.
+    fn look_and_kill(&mut self) -> io::Result<TreeSnapshot> {
+        let seen = self.snapshot()?;
+        self.rungs.signaller.kill_all(&seen);
+        Ok(seen)
     }
 }
 
+#[cfg(test)]
+mod rung_tests;
 #[cfg(test)]
 mod tests;

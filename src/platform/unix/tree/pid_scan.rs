@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use libc::{SIGCONT, SIGKILL, SIGTERM};
+use libc::{SIGCONT, SIGKILL};
 
 use crate::model::identity::Pid;
 use crate::platform::unix::sys::process;
@@ -51,8 +51,8 @@ impl PidScan {
         found
     }
 
-    /// SIGTERM and SIGCONT to each child that `is_new`, with the group that it leads. Returns them.
-    pub fn terminate(&mut self, is_new: impl Fn(&Pid) -> bool) -> Vec<Pid> {
+    /// `signal` and SIGCONT to each child that `is_new`, with the group that it leads. Returns them.
+    pub fn ask(&mut self, signal: i32, is_new: impl Fn(&Pid) -> bool) -> Vec<Pid> {
         let mut children: Vec<(Pid, Option<Pid>)> = (self.children().into_iter().filter(is_new))
             .map(|child| (child, process::group_of(child).ok()))
             .collect();
@@ -66,7 +66,7 @@ impl PidScan {
                 true => process::signal_group_of_child,
                 false => process::signal_child,
             };
-            let _the_verdict_will_tell = send(child, SIGTERM).and_then(|()| send(child, SIGCONT));
+            let _the_verdict_will_tell = send(child, signal).and_then(|()| send(child, SIGCONT));
         }
         children.into_iter().map(|(child, _)| child).collect()
     }

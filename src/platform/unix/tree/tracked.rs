@@ -10,11 +10,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use super::TreeSnapshot;
 use super::lineage::{self, Mark};
 use super::missed::{self, MissedDescendants};
 use super::parentage::Parentage;
 use super::sessions::Sessions;
+use super::snapshot::TreeSnapshot;
 use super::spare::Exemptions;
 use crate::model::identity::{Identity, Pid};
 use crate::platform::unix::sys::os::{self, ProcessEvents};

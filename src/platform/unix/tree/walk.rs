@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 
-use super::TreeSnapshot;
+use super::snapshot::TreeSnapshot;
 use super::spare::Exemptions;
 use crate::model::identity::Pid;
 use crate::platform::unix::sys::table::{self, Process};

@@ -140,6 +140,11 @@ pub(crate) fn listening() -> Vec<String> {
 
 pub(crate) fn stop_listening(_state: &Path, _name: &str) {}
 
+/// The process that listens at the other end.
+pub(crate) fn peer_pid(stream: &UnixStream) -> io::Result<Pid> {
+    Ok(socket::getsockopt(stream, sockopt::PeerCredentials)?.pid())
+}
+
 pub(crate) fn peer_user(stream: &UnixStream) -> io::Result<u32> {
     Ok(socket::getsockopt(stream, sockopt::PeerCredentials)?.uid())
 }

@@ -88,6 +88,11 @@ pub(crate) fn stop_listening(_state: &Path, name: &str) {
     let _may_never_have_been_made = fs::remove_file(socket_path(name));
 }
 
+/// The process that listens at the other end.
+pub(crate) fn peer_pid(stream: &UnixStream) -> io::Result<libc::pid_t> {
+    Ok(nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::LocalPeerPid)?)
+}
+
 pub(crate) fn peer_user(stream: &UnixStream) -> io::Result<u32> {
     Ok(nix::unistd::getpeereid(stream)?.0.as_raw())
 }

@@ -10,15 +10,18 @@ use libc::{SIGKILL, SIGTERM};
 
 use super::{Force, SUPERVISORS_PATIENCE};
 use crate::model::identity::Identity;
+use crate::model::policy::Policy;
 use crate::model::report::Verdict::{Exited, Live, Unverifiable};
-use crate::model::report::{Cause, Report};
-use crate::platform::unix::tree::TreeSnapshot;
+use crate::model::report::{Cause, Report, Step};
+use crate::platform::contract::force::Force as _;
+use crate::platform::unix::tree::snapshot::TreeSnapshot;
 use crate::platform::unix::tree::stage::{
     UNTOUCHED, asleep, family, fates, run_processes, sleeper, spawn, staged,
 };
+use crate::supervisor::polling;
 
 fn applied(mut force: Force, mut report: Report) -> Report {
-    force.apply(&mut report);
+    polling::force(&mut force, Policy::default(), Step::Sigkill, &mut report);
     report
 }
 
@@ -80,14 +83,17 @@ fn an_earlier_survivor_that_is_spared_now_is_a_survivor_no_longer() {
 fn the_grace_ends_with_the_tree_or_else_with_its_time() {
     staged(|| {
         let [supervisor, member] = family();
-        Force::new(&run_processes(supervisor.identity(), None, true)).terminate(Duration::MAX);
+        let terminate = |mut force: Force, term_grace| {
+            polling::stop(&mut force, Policy { term_grace, ..Policy::default() }, Step::Sigterm)
+        };
+        let force = Force::new(&run_processes(supervisor.identity(), None, true));
+        assert!(!terminate(force, Duration::MAX));
         assert_eq!(fates([&supervisor, &member]), [UNTOUCHED, SIGTERM]);
 
         let deaf = asleep(spawn(Command::new("sh").args(["-c", "trap '' TERM; exec sleep 1000"])));
-        let mut force =
-            Force::new(&run_processes(supervisor.identity(), Some(deaf.identity()), false));
+        let force = Force::new(&run_processes(supervisor.identity(), Some(deaf.identity()), false));
         let (began, grace) = (Instant::now(), Duration::from_millis(200));
-        force.terminate(grace);
+        assert!(terminate(force, grace));
         assert!(began.elapsed() >= grace);
     });
 }

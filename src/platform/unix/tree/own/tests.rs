@@ -7,11 +7,14 @@ use std::process::{Command, ExitStatus};
 
 use libc::{SIGKILL, SIGTERM};
 
-use super::{REAPS_A_TURN, RootChange, Tree};
+use super::OwnTree as Tree;
 use crate::model::report::Verdict::{Exited, Live, NeverStarted};
 use crate::model::report::{Cause, Report};
+use crate::model::stop::{Ask, Moment, Reach, RootChange, TreeNews};
+use crate::platform::unix::sys::fd::{self, Want};
 use crate::platform::unix::sys::process::own_pid;
 use crate::platform::unix::sys::table;
+use crate::platform::unix::tree::reaper::REAPS_A_TURN;
 use crate::platform::unix::tree::stage::{
     UNTOUCHED, blindly, end, family, fates, run_processes, sleeper, spawn, staged, until,
 };
@@ -31,6 +34,14 @@ pub fn tracking() -> Tree {
     Tree::new(Some(tracker.with_events().unwrap()), &[])
 }
 
+pub fn ask(tree: &mut Tree, reach: Reach) {
+    tree.ask(Ask { reach, signal: None, for_root: None }, Moment::ZERO);
+}
+
+pub fn look(tree: &mut Tree) -> TreeNews {
+    tree.look(drop)
+}
+
 fn judged(tree: &mut Tree) -> Report {
     let mut report = Report::unseen(Cause::SupervisorLost);
     tree.judge(&mut report);
@@ -38,11 +49,11 @@ fn judged(tree: &mut Tree) -> Report {
 }
 
 #[test]
-fn only_a_tracked_tree_has_events_and_needs_looking_at() {
-    let needs = |tree: Tree| (tree.events().is_some(), tree.needs_looking_at(), tree.spares_any());
-    assert_eq!(needs(adopting()), (false, false, false));
-    assert_eq!(needs(sparing("daemon")), (false, false, true));
-    assert_eq!(needs(tracking()), (true, true, false));
+fn a_tracked_tree_has_events_and_one_that_spares_needs_looking_at_too() {
+    let needs = |tree: Tree| (tree.events().is_some(), tree.needs_looking_at());
+    assert_eq!(needs(adopting()), (false, false));
+    assert_eq!(needs(sparing("daemon")), (false, true));
+    assert_eq!(needs(tracking()), (true, true));
 }
 
 #[test]
@@ -50,9 +61,10 @@ fn a_fork_that_was_followed_stays_in_the_tree_without_its_parent() {
     staged(|| {
         let (mut tree, [root, child]) = (tracking(), family());
         tree.expect_root(root.pid);
-        tree.follow();
+        until(|| fd::is_ready(tree.events()?, Want::Read).unwrap().then_some(()));
+        look(&mut tree);
         fates([&root]);
-        tree.terminate();
+        ask(&mut tree, Reach::All);
         assert_eq!(fates([&child]), [SIGTERM]);
     });
 }
@@ -62,10 +74,10 @@ fn a_root_with_a_spared_name_is_stopped_and_the_tree_is_gone_without_the_spared(
     staged(|| {
         let (mut tree, [root, daemon]) = (sparing("sleep"), family());
         tree.set_root(root.pid);
-        tree.terminate();
-        assert!(!tree.root_has_exited() && !tree.is_gone());
-        until(|| tree.reap().root);
-        assert!(tree.root_has_exited() && tree.is_gone());
+        ask(&mut tree, Reach::All);
+        assert!(tree.reaper.root_pid().is_some() && !tree.is_gone());
+        until(|| look(&mut tree).root);
+        assert!(tree.reaper.root_pid().is_none() && tree.is_gone());
         assert_eq!(fates([&daemon]), [UNTOUCHED]);
     });
 }
@@ -78,7 +90,7 @@ fn a_tree_is_not_gone_before_its_last_zombie_is_reaped() {
             assert!(!tree.is_gone());
             end(&member);
             assert!(!tree.is_gone());
-            tree.reap();
+            look(&mut tree);
             assert!(tree.is_gone());
         }
     });
@@ -89,9 +101,9 @@ fn an_inherited_root_has_exited_when_it_is_seen_to_though_another_is_to_reap_it(
     staged(|| {
         let (mut tree, [_parent, root]) = (adopting(), family());
         tree.inherit(root.identity(), None);
-        assert_eq!(tree.reap().root, None);
+        assert_eq!(look(&mut tree).root, None);
         end(&root);
-        assert_eq!(tree.reap().root, Some(RootChange::Exited(None)));
+        assert_eq!(look(&mut tree).root, Some(RootChange::Exited(None)));
     });
 }
 
@@ -101,7 +113,7 @@ fn having_no_children_proves_an_inherited_root_gone_only_to_a_subreaper() {
         for (mut tree, is_proof) in [(adopting(), true), (tracking(), false)] {
             // A live process that is no child, and that no look counts as a member.
             tree.inherit(table::identify(own_pid()), None);
-            assert_eq!((tree.reap().root.is_some(), tree.is_gone()), (is_proof, is_proof));
+            assert_eq!((look(&mut tree).root.is_some(), tree.is_gone()), (is_proof, is_proof));
         }
     });
 }
@@ -116,7 +128,10 @@ fn an_inherited_root_gives_its_status_behind_more_zombies_than_one_turn_takes() 
         let (mut tree, root) = (adopting(), sleeper());
         tree.inherit(root.identity(), None);
         end(&root);
-        assert_eq!(tree.reap().root, Some(RootChange::Exited(Some(ExitStatus::from_raw(SIGKILL)))));
+        assert_eq!(
+            look(&mut tree).root,
+            Some(RootChange::Exited(Some(ExitStatus::from_raw(SIGKILL))))
+        );
     });
 }
 

@@ -52,9 +52,9 @@ fn leaders_are_asked_first_with_their_groups_and_no_group_is_asked_twice() {
     staged(|| {
         let (loner, [leader, member], old) = (sleeper(), family(), sleeper());
         let mut blind = PidScan::default();
-        assert_eq!(blind.terminate(|&pid| pid != old.pid), [leader.pid, loner.pid]);
+        assert_eq!(blind.ask(SIGTERM, |&pid| pid != old.pid), [leader.pid, loner.pid]);
         let late = asleep(spawn(Command::new("sleep").arg("1000").process_group(leader.pid)));
-        assert_eq!(blind.terminate(|&pid| pid == late.pid), [late.pid]);
+        assert_eq!(blind.ask(SIGTERM, |&pid| pid == late.pid), [late.pid]);
         assert_eq!(fates([&loner, &leader, &member]), [SIGTERM; 3]);
         assert_eq!(fates([&old, &late]), [UNTOUCHED; 2]);
     });

@@ -1,0 +1,125 @@
+//! The words in which the core and a platform talk about a running tree and its stop.
+
+use std::process::ExitStatus;
+
+use super::report::{Cause, Step};
+use super::signal::Signal;
+
+/// A moment, as the time since the run began.
+pub(crate) type Moment = std::time::Duration;
+
+/// What a look at the owner has shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fate {
+    Alive,
+    /// Dead, or past the point of no return.
+    Gone,
+    Unsure,
+}
+
+/// How far down the tree the polite rung has come. At each stage, a process that ignores the
+/// signal is passed over in favour of its children.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    #[default]
+    Root,
+    /// Also each process whose parent is gone.
+    Orphans,
+    All,
+}
+
+/// One round of the polite rung. Whoever has had its signal in an earlier round is left alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Ask {
+    pub reach: Reach,
+    /// The stop signal, if the user has chosen one.
+    pub signal: Option<Signal>,
+    /// The interrupt or hang-up that began the stop, which the root gets as itself.
+    pub for_root: Option<Signal>,
+}
+
+/// One round of the last rung.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Kill {
+    /// Whether it is worth a look at the whole tree, for what quicker rounds have missed.
+    pub thorough: bool,
+    /// Whether runs inside this one are left to their own supervisors.
+    pub spares_inner_runs: bool,
+}
+
+/// What a round has met.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Round {
+    /// Whether anything was killed.
+    pub forced: bool,
+    /// When the last of the inner runs that are stopping will have used up its stop time.
+    pub inner_runs_until: Option<Moment>,
+}
+
+/// What has become of the root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RootChange {
+    Suspended(Signal),
+    Resumed,
+    Exited(Option<ExitStatus>),
+}
+
+/// What has happened in a tree since the last look.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TreeNews {
+    pub root: Option<RootChange>,
+    /// Whether any process has exited.
+    pub has_changed: bool,
+    /// Whether there is nothing left to wait for.
+    pub is_gone: bool,
+}
+
+/// What a signal means to a supervisor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum SignalKind {
+    Terminate,
+    Interrupt,
+    HangUp,
+    Suspend,
+    Resume,
+    Other,
+}
+
+impl SignalKind {
+    /// Whether it asks for a stop, unless the terminal has sent it.
+    pub fn is_stop(self) -> bool {
+        matches!(self, SignalKind::Terminate | SignalKind::Interrupt | SignalKind::HangUp)
+    }
+}
+
+/// How a signal has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Origin {
+    /// From the terminal, which has given it to the provider too.
+    Terminal,
+    /// From the terminal, to a process group that the provider is not in.
+    TerminalPastRoot,
+    /// Somebody has sent it to the guard.
+    Guard,
+    /// Somebody has sent it to the supervisor.
+    Direct,
+}
+
+/// A signal that guard or supervisor has caught.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Caught {
+    pub signal: Signal,
+    pub kind: SignalKind,
+    pub origin: Origin,
+}
+
+/// How far a stop has come. A guard that takes over goes on from here, so no deadline restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Progress {
+    pub cause: Option<Cause>,
+    /// The rung, and the end of its wait.
+    pub rung: Option<(Step, Moment)>,
+    pub reach: Reach,
+    /// The latest that inner runs are waited for.
+    pub patient_until: Option<Moment>,
+}

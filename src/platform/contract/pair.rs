@@ -1,0 +1,108 @@
+//! The two supervising processes, each of which stops the tree if the other is killed.
+//!
+//! The guard is the process that the owner started. It passes signals on and mirrors the exit.
+//! The supervisor is its child, and does all else.
+
+use std::io;
+use std::process::ExitStatus;
+
+use crate::model::error::StartError;
+use crate::model::identity::Identity;
+use crate::model::plan::Plan;
+use crate::model::signal::Signal;
+use crate::model::stop::{Caught, Progress};
+use crate::platform::{self, Owner, Poller, Tree};
+use crate::protocol::message::RunProcesses;
+use crate::protocol::run_id::RunId;
+
+/// All that the loop runs on. The poller is watching the other three.
+pub(crate) struct Parts {
+    pub poller: Poller,
+    pub tree: Tree,
+    pub owner: Owner,
+    pub pair: platform::Pair,
+    pub processes: RunProcesses,
+}
+
+/// Which of the two this process has become.
+pub(crate) enum Role {
+    Guard(Box<platform::Guard>),
+    Supervisor(Box<Parts>),
+    /// A supervisor that could not be set up. It says why, and the guard exits with 125.
+    Unfit(io::Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PairNews {
+    Signal(Caught),
+    GuardLost,
+}
+
+/// The loop's side of the pair. In a guard that has taken over there is no other side.
+pub(crate) trait Pair {
+    /// Whether the provider shares a shell's terminal, and gets its Ctrl-C.
+    fn at_terminal(&self) -> bool;
+
+    /// A stop signal that was inherited as ignored is no news.
+    fn hear(&mut self, poller: &Poller) -> Vec<PairNews>;
+
+    /// Unlike [`hear`](Pair::hear), it leaves the signals for later.
+    fn guard_is_lost(&self) -> bool;
+
+    /// Keeps `progress` where the guard finds it after this process's death.
+    fn save(&self, progress: Progress);
+
+    /// Suspends the guard as this signal would, or lets it go on.
+    fn mirror_suspension(&mut self, signal: Option<Signal>);
+
+    /// Lets the process that the owner started exit with success.
+    fn detach(&mut self, poller: &Poller);
+
+    /// Undoes a raw mode that a stopped provider has left on its terminal.
+    fn restore_terminal(&self);
+
+    /// The last line of the report is about to be written at `position`. No signal is heard after.
+    fn begin_last_words(&self, position: u64);
+
+    /// Has the guard exit with `status`, and returns how this process is to end. `was_stopped`
+    /// says that there may be nobody left who would continue a guard that is suspended.
+    fn leave(self, status: ExitStatus, was_stopped: bool) -> ExitStatus;
+}
+
+/// What a guard knows of a supervisor that was killed.
+pub(crate) struct Loss {
+    pub death: Option<ExitStatus>,
+    pub progress: Progress,
+    pub root_runs: bool,
+    pub stop_was_asked: bool,
+    pub hook_has_run: bool,
+    /// Where it was about to write the last line of the report.
+    pub last_word_at: Option<u64>,
+}
+
+pub(crate) enum Succession {
+    /// The supervisor has done its work, and the guard is to exit like this.
+    Exit(ExitStatus),
+    TakeOver(Loss, Box<Parts>),
+    /// The same, but there is nothing left to make a loop of.
+    LastResort(Loss, Box<Tree>, io::Error),
+}
+
+/// The guard's side of the pair. It holds none of the provider's streams.
+pub(crate) trait Guard {
+    /// Ends this process as `body` says. Nothing of its earlier code runs again.
+    fn become_guard(body: impl FnOnce() -> ExitStatus) -> !;
+
+    /// Makes two processes of this one, and returns in both. `id` names the run after its guard.
+    ///
+    /// In a background run there is a third, which stands in for the guard until [`Pair::detach`].
+    fn split(
+        plan: &Plan,
+        owner: Owner,
+        is_hosted: bool,
+        id: impl FnOnce(Identity) -> RunId,
+    ) -> Result<Role, StartError>;
+
+    /// Passes signals on until the supervisor has ended.
+    fn outlive_supervisor(self) -> Succession;
+}

@@ -1,0 +1,51 @@
+//! Waiting until something happens, or a deadline passes.
+
+use std::io;
+use std::time::Duration;
+
+/// What may have news. The streams keep track of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Owner,
+    /// Signals, and the other supervising process.
+    Pair,
+    Tree,
+    Peers,
+    HookOutput,
+    /// The connection of a readiness probe.
+    Probe,
+    /// There is room for the report, or for our own lines on stderr.
+    Room,
+}
+
+impl Source {
+    pub const ALL: [Source; 7] = [
+        Source::Owner,
+        Source::Pair,
+        Source::Tree,
+        Source::Peers,
+        Source::HookOutput,
+        Source::Probe,
+        Source::Room,
+    ];
+
+    /// A platform numbers its own tokens from the last of these on.
+    pub const fn token(self) -> mio::Token {
+        mio::Token(self as usize)
+    }
+}
+
+/// The one place where a supervisor sleeps. With no limit and no news it never wakes.
+pub(crate) trait Poller {
+    /// Waits for news, or for `limit`. It does not wait if a source is due already.
+    fn wait(&mut self, limit: Option<Duration>) -> io::Result<()>;
+
+    /// Whether `source` may have had news since this was last asked.
+    fn take(&self, source: Source) -> bool;
+
+    /// Makes `source` due, for one that has more news than fits into a turn of the loop.
+    fn again(&self, source: Source);
+
+    /// For sockets, which register under the token of their source.
+    fn registry(&self) -> &mio::Registry;
+}

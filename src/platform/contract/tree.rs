@@ -1,0 +1,58 @@
+//! Containment: keeping hold of every process of a tree, stopping them, and seeing them gone.
+
+use std::io;
+use std::net::SocketAddr;
+
+use crate::model::error::StartError;
+use crate::model::identity::Identity;
+use crate::model::plan::{Bytes, Plan};
+use crate::model::report::{Cause, Report};
+use crate::model::signal::Signal;
+use crate::model::stop::{Ask, Kill, Moment, Round, TreeNews};
+use crate::platform::{Channel, ProviderEnds};
+
+/// Tells the stop hook why the run has ended.
+pub(crate) const CAUSE_VARIABLE: &str = "ORPHANLESS_CAUSE";
+
+/// What a ladder needs of a tree. No call reaches a process outside it, and none blocks.
+pub(crate) trait Containment {
+    /// Each change of the root is told once.
+    fn look(&mut self) -> TreeNews;
+
+    /// Asks those to stop that `ask` reaches. It is called again and again, and nobody is asked
+    /// the same thing twice. A run inside this one is asked through its own supervisor alone.
+    fn ask(&mut self, ask: Ask, now: Moment) -> Round;
+
+    /// It is called until the tree is gone, or has been given up on.
+    fn kill(&mut self, kill: Kill, now: Moment) -> Round;
+}
+
+/// The tree of this supervisor: first the provider's, and after its verdict the stop hook's.
+/// [`Source::Tree`](super::poller::Source::Tree) says when it is worth a look.
+pub(crate) trait Tree: Containment {
+    /// Starts the root, and returns once it runs the program. From then on this process holds
+    /// nothing that the provider has inherited, so each stream ends when the provider ends it.
+    fn start_provider(&mut self, plan: &Plan, ends: ProviderEnds) -> Result<Identity, StartError>;
+
+    /// Starts `script` in the system's shell, with no input, and returns both of its outputs.
+    fn start_hook(&mut self, script: &Bytes, cause: Cause) -> io::Result<Channel>;
+
+    /// Whether the last look has left news unread.
+    fn has_more_news(&self) -> bool;
+
+    /// Whether the tree can end without making its source due.
+    fn needs_looking_at(&self) -> bool;
+
+    /// To the root, or to the process group that it leads. Never after its exit.
+    fn signal_root(&self, signal: Signal, whole_group: bool);
+
+    /// The TCP addresses on which a process of the tree listens, lowest port first.
+    fn listeners(&mut self) -> io::Result<Vec<SocketAddr>>;
+
+    /// Whether anybody at all listens on `port`.
+    fn port_is_taken(port: u16) -> io::Result<bool>;
+
+    /// Writes what can be seen now into `report`: root, tree, status, leftovers, survivors and
+    /// the spared. What still runs is no part of the tree from here on.
+    fn judge(&mut self, report: &mut Report);
+}

@@ -1,0 +1,116 @@
+//! Sets up what the loop runs on: in a new supervisor, or in a guard that takes over.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::process::ExitStatus;
+use std::rc::Rc;
+
+use super::link::Pair;
+use crate::model::identity::{Identity, Pid};
+use crate::model::native;
+use crate::model::report::Step;
+use crate::platform::contract::pair::{Loss, Parts, Role, Succession};
+use crate::platform::contract::poller::Source;
+use crate::platform::unix::context::Context;
+use crate::platform::unix::owner::Owner;
+use crate::platform::unix::poller::Poller;
+use crate::platform::unix::provider::Tree;
+use crate::platform::unix::sys::{backend, process, signal, table};
+use crate::platform::unix::tree::OwnTree;
+use crate::platform::unix::tree::tracked::Tracker;
+
+pub(super) fn supervisor(
+    context: Rc<Context>,
+    owner: Owner,
+    guard: UnixStream,
+    front: Option<UnixStream>,
+) -> Role {
+    let shared = context.shared;
+    let itself = table::identify(process::own_pid());
+    shared.note_supervisor(itself);
+    let equip = || {
+        // A supervisor that is stopped relies on its guard to wake it, and the guard may be killed.
+        backend::wake_at_parents_death();
+        let owner = owner.after_fork()?;
+        // Out of the owner's process group, which may be killed as a whole. At a terminal this has
+        // to wait until the provider has been forked into that group.
+        if !context.at_terminal() {
+            process::start_session()?;
+        }
+        let processes = context.run_processes(itself, None);
+        let tracker = match backend::adopt_orphans() {
+            true => None,
+            false if context.guard_adopts => return Err(io::Error::last_os_error()),
+            false => Some(Tracker::new(&processes).with_events()?),
+        };
+        let tree = OwnTree::new(tracker, &context.id.spare);
+        let poller = poller_for(&owner, &tree)?;
+        let pair = Pair::new(context.clone(), Some(guard), front, &poller)?;
+        Ok(Parts { poller, tree: Tree::new(context, tree), owner, pair, processes })
+    };
+    match equip() {
+        Ok(parts) => Role::Supervisor(Box::new(parts)),
+        Err(error) => {
+            shared.note_exit(native::exited_with(125));
+            Role::Unfit(error)
+        }
+    }
+}
+
+fn poller_for(owner: &Owner, tree: &OwnTree) -> io::Result<Poller> {
+    let poller = Poller::new()?;
+    for (fd, source) in [(owner.descriptor(), Source::Owner), (tree.events(), Source::Tree)] {
+        fd.map_or(Ok(()), |fd| poller.watch(fd, source))?;
+    }
+    Ok(poller)
+}
+
+pub(super) fn successor(
+    context: Rc<Context>,
+    owner: Owner,
+    supervisor: Pid,
+    death: Option<ExitStatus>,
+    stop_was_asked: bool,
+) -> Succession {
+    let stop_signal = context.stop_signal;
+    let shared = context.shared;
+    // A root whose start was never noted has not been reaped either, so its pid is its own.
+    let root = shared.root().map(|root| {
+        if root.start == 0 && context.guard_adopts { table::identify(root.pid) } else { root }
+    });
+    // One that did not get to note its start has started nothing, and any earlier time will do.
+    let start = shared.supervisor_start().unwrap_or(context.id.guard.start);
+    let processes = context.run_processes(Identity { pid: supervisor, start }, root);
+    let tracker = || Tracker::new(&processes).trusting_session();
+    let tracker =
+        (!processes.adopts_orphans).then(|| tracker().with_events().unwrap_or_else(|_| tracker()));
+    let mut tree = OwnTree::new(tracker, &context.id.spare);
+    if let Some(root) = root {
+        tree.inherit(root, shared.root_status());
+    }
+    let loss = Loss {
+        death,
+        progress: shared.progress(),
+        root_runs: root.is_some() && shared.root_status().is_none(),
+        stop_was_asked,
+        hook_has_run: shared.hook_has_run(),
+        last_word_at: shared.last_word_at(),
+    };
+    if matches!(loss.progress.rung, Some((Step::Sigterm, _))) {
+        tree.assume_asked(loss.progress.reach, stop_signal);
+    }
+
+    let equip = |owner: &Owner| {
+        let poller = poller_for(owner, &tree)?;
+        Ok((Pair::new(context.clone(), None, None, &poller)?, poller))
+    };
+    let equipped: io::Result<_> = equip(&owner).or_else(|_| equip(&Owner::OutOfSight));
+    let tree = Tree::new(context.clone(), tree);
+    match equipped {
+        Ok((pair, poller)) => {
+            signal::block_all_but(context.open_signals().collect());
+            Succession::TakeOver(loss, Box::new(Parts { poller, tree, owner, pair, processes }))
+        }
+        Err(error) => Succession::LastResort(loss, Box::new(tree), error),
+    }
+}

@@ -1,0 +1,214 @@
+//! The process that the owner started. It passes signals on, mirrors suspensions and the exit, and
+//! takes over if the supervisor is killed.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::rc::Rc;
+use std::time::Duration;
+
+use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP};
+
+use super::signals::{self, SUSPENSIONS};
+use super::{equip, front};
+use crate::model::error::StartError;
+use crate::model::identity::{Identity, Pid};
+use crate::model::plan::Plan;
+use crate::model::stop::Origin;
+use crate::platform::contract::owner::WatchOwner as _;
+use crate::platform::contract::pair::{self as contract, Role, Succession};
+use crate::platform::unix::context::{self, Context};
+use crate::platform::unix::owner::Owner;
+use crate::platform::unix::shared_state::SharedState;
+use crate::platform::unix::sys::endpoint::{self, Endpoint};
+use crate::platform::unix::sys::fd::{self, Kind, STDERR, STDIN, STDOUT, Want};
+use crate::platform::unix::sys::process::{self, Waited};
+use crate::platform::unix::sys::signal::{self, Catcher, Caught};
+use crate::platform::unix::sys::{PAUSE_AFTER_FAILURE, os, table};
+use crate::protocol::run_id::RunId;
+
+/// How long a signal waits for room on the link, before the supervisor counts as stuck.
+const LINK_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Guard {
+    context: Rc<Context>,
+    owner: Owner,
+    supervisor: Pid,
+    /// Signals go down it, and word that the root has stopped comes up.
+    link: Option<Endpoint>,
+    link_is_stuck: bool,
+    catcher: Catcher,
+    supervisor_is_stopped: bool,
+    stop_was_asked: bool,
+    /// Whether we have passed on a signal that stops a job, and no SIGCONT since.
+    has_suspended: bool,
+}
+
+impl contract::Guard for Guard {
+    fn become_guard(body: impl FnOnce() -> ExitStatus) -> ! {
+        // A signal that comes during the start waits until there is somebody to give it to.
+        signal::block_all();
+        process::run_to_the_end(body)
+    }
+
+    fn split(
+        plan: &Plan,
+        mut owner: Owner,
+        is_hosted: bool,
+        id: impl FnOnce(Identity) -> RunId,
+    ) -> Result<Role, StartError> {
+        os::pin_executable();
+        if is_hosted {
+            os::set_name(c"orphanless");
+        }
+        let (ignored, mut front) = (context::take_ignored_signals(), None);
+        if plan.background {
+            let forked = front::fork_guard().and_then(|front| Ok((front, owner.after_fork()?)));
+            let forked = forked.map_err(StartError::while_trying("go into the background"))?;
+            (front, owner) = (Some(forked.0), forked.1);
+        }
+        let (link, other_end) =
+            fd::socket_pair().map_err(StartError::while_trying("make a socket"))?;
+        let id = id(table::identify(process::own_pid()));
+        let context = Rc::new(Context::new(plan, id, ignored, is_hosted)?);
+        let forked = process::fork_here().map_err(StartError::while_trying("start the supervisor"));
+        let Some(supervisor) = forked? else {
+            drop(link);
+            return Ok(equip::supervisor(context, owner, other_end, front));
+        };
+
+        drop((other_end, front));
+        fd::give_up(&[STDIN, STDOUT, STDERR]);
+        drop(fd::take_extras());
+        if plan.on_stop.is_none() {
+            process::leave_working_folder();
+        }
+        let catchable = signal::all().filter(|number| ![SIGKILL, SIGSTOP].contains(number));
+        Ok(Role::Guard(Box::new(Guard {
+            context,
+            owner,
+            supervisor,
+            link: Some(Endpoint::shared(link.into(), Kind::Socket)),
+            link_is_stuck: false,
+            catcher: Catcher::new(catchable.collect()),
+            supervisor_is_stopped: false,
+            stop_was_asked: false,
+            has_suspended: false,
+        })))
+    }
+
+    fn outlive_supervisor(mut self) -> Succession {
+        let death = self.watch();
+        let Guard { context, owner, supervisor, link, stop_was_asked, .. } = self;
+        drop(link);
+        match context.shared.exit() {
+            Some(status) => Succession::Exit(status),
+            None => equip::successor(context, owner, supervisor, death, stop_was_asked),
+        }
+    }
+}
+
+impl Guard {
+    /// Returns the supervisor's exit status, where it could be had.
+    fn watch(&mut self) -> Option<ExitStatus> {
+        loop {
+            match self.catcher.wait(self.awaited()) {
+                Ok(Some(Caught { number: SIGCHLD, .. })) => {}
+                // Passed on, it would undo the root's next stop.
+                Ok(Some(Caught { number: SIGCONT, .. }))
+                    if self.catcher.last_sender() == self.supervisor
+                        || self.root_has_had_sigcont() => {}
+                Ok(Some(caught)) => self.pass_on(caught),
+                Ok(None) => self.hear(),
+                Err(_) => std::thread::sleep(PAUSE_AFTER_FAILURE),
+            }
+            // The supervisor is our oldest child of this run, so its death is reported before
+            // the exit of any orphan that it has left us, and the root's status is not used up.
+            loop {
+                match process::next_change() {
+                    Ok(Waited::Changed(pid, _)) if pid != self.supervisor => {}
+                    Ok(Waited::Changed(_, status)) if status.continued() => {
+                        self.supervisor_is_stopped = false
+                    }
+                    Ok(Waited::Changed(_, status)) if status.stopped_signal().is_some() => {
+                        self.supervisor_is_stopped = true;
+                    }
+                    Ok(Waited::Changed(_, status)) => return Some(status),
+                    Ok(Waited::NoChildren) => return None,
+                    Ok(Waited::Quiet) => break,
+                    Err(_) => std::thread::sleep(PAUSE_AFTER_FAILURE),
+                }
+            }
+            if self.supervisor_is_stopped && (self.stop_was_asked || self.owner.is_gone()) {
+                self.supervisor_is_stopped =
+                    process::signal_child(self.supervisor, SIGCONT).is_err();
+            }
+        }
+    }
+
+    /// A supervisor that is stopped cannot watch the owner.
+    fn awaited(&self) -> Option<BorrowedFd<'_>> {
+        match self.supervisor_is_stopped {
+            true => self.owner.descriptor(),
+            false => self.link.as_ref().map(AsFd::as_fd),
+        }
+    }
+
+    /// `fg` continues the whole job. If the root is stopped all the same, either the signal was
+    /// for us alone, or the next Ctrl-Z has come, which is then pending here.
+    fn root_has_had_sigcont(&self) -> bool {
+        self.context.at_terminal()
+            && !self.has_suspended
+            && (!root_is_stopped(self.context.shared)
+                || SUSPENSIONS.into_iter().any(signal::is_pending))
+    }
+
+    fn pass_on(&mut self, caught: Caught) {
+        self.has_suspended &= caught.number != SIGCONT;
+        self.has_suspended |= SUSPENSIONS.contains(&caught.number) && !caught.by_terminal;
+        self.stop_was_asked |= signals::interpret(&self.context, caught, Origin::Guard)
+            .is_some_and(|caught| caught.kind.is_stop() && caught.origin == Origin::Guard);
+        let Some(link) = &self.link else { return };
+        let send = || endpoint::send(link.as_fd(), &[signals::to_byte(caught)]);
+        let mut sent = send();
+        // The link holds only a few hundred. Meanwhile the kernel queues the rest of a burst.
+        if sent.is_err() && !self.supervisor_is_stopped && !self.link_is_stuck {
+            let _tried_anyway = fd::wait(&[(link.as_fd(), Want::Write)], Some(LINK_PATIENCE));
+            sent = send();
+        }
+        self.link_is_stuck = sent.is_err();
+        if sent.is_err() && self.stop_was_asked {
+            // The link is full or broken, and a stop must not be lost.
+            let _ = process::signal_child(self.supervisor, libc::SIGTERM);
+        }
+    }
+
+    fn hear(&mut self) {
+        match self.link.as_mut().map(|link| link.read(&mut [0; 64])) {
+            Some(Ok(0)) => self.link = None,
+            Some(Ok(_)) => {
+                let shared = self.context.shared;
+                if let Some(number) = shared.root_stop() {
+                    // SIGSTOP cannot be held back while the shared state is asked again.
+                    let number = if number == SIGSTOP { libc::SIGTSTP } else { number };
+                    self.catcher.stop_if(number, || root_is_stopped(shared));
+                }
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionReset => self.link = None,
+            Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
+                std::thread::sleep(PAUSE_AFTER_FAILURE)
+            }
+            Some(Err(_)) | None => {}
+        }
+    }
+}
+
+/// The shared state lags behind `fg`, and a shell that sees us stop again takes its terminal back.
+fn root_is_stopped(shared: SharedState) -> bool {
+    // One whose main thread has ended shows neither its state nor any memory.
+    let may_be =
+        |root: table::Process| root.stopped || (root.threads > 1 && root.resident_bytes == 0);
+    let seen = || Some(table::find(shared.root()?).ok()?.is_some_and(may_be));
+    shared.root_stop().is_some() && seen().unwrap_or(true)
+}

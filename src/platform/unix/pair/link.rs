@@ -1,0 +1,161 @@
+//! The supervisor's side of the pair: the signals that reach it, and what it tells the guard.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitStatus;
+use std::rc::Rc;
+
+use libc::{SIGCHLD, SIGCONT};
+use mio::Interest;
+use signal_hook_mio::v1_0::Signals;
+
+use super::signals;
+use crate::model::signal::Signal;
+use crate::model::stop::{Origin, Progress};
+use crate::platform::contract::pair::{self as contract, PairNews};
+use crate::platform::contract::poller::{Poller as _, Source};
+use crate::platform::unix::context::Context;
+use crate::platform::unix::poller::Poller;
+use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
+use crate::platform::unix::sys::fd::{self, Kind};
+use crate::platform::unix::sys::signal::{self, Caught};
+use crate::platform::unix::sys::{PAUSE_AFTER_FAILURE, table};
+
+pub(crate) struct Pair {
+    context: Rc<Context>,
+    /// The self-pipe, for the signals that are sent to this process.
+    signals: Signals,
+    /// Signals come down it, and word that the root is suspended goes up.
+    guard: Option<Endpoint>,
+    /// In a background run that has not detached yet.
+    front: Option<Endpoint>,
+    is_guard: bool,
+    guard_may_be_suspended: bool,
+}
+
+impl Pair {
+    /// Without a `guard`, this process is the guard itself.
+    pub(super) fn new(
+        context: Rc<Context>,
+        guard: Option<UnixStream>,
+        front: Option<UnixStream>,
+        poller: &Poller,
+    ) -> io::Result<Pair> {
+        let mut signals = Signals::new(context.open_signals())?;
+        poller.registry().register(&mut signals, Source::Pair.token(), Interest::READABLE)?;
+        let watch = |socket: UnixStream| {
+            let mut link = Endpoint::shared(socket.into(), Kind::Socket);
+            link.wake_on(poller.registry(), Source::Pair.token(), Wake::Readable).map(|()| link)
+        };
+        Ok(Pair {
+            context,
+            signals,
+            is_guard: guard.is_none(),
+            guard: guard.map(watch).transpose()?,
+            front: front.map(watch).transpose()?,
+            guard_may_be_suspended: false,
+        })
+    }
+
+    /// The signals that the guard has passed on, or `None` once it is gone.
+    fn read_link(link: &mut Endpoint, poller: &Poller) -> Option<Vec<Caught>> {
+        let mut bytes = [0; 256];
+        let count = match link.read(&mut bytes) {
+            Ok(0) => return None,
+            Ok(count) => count,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return None,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Some(Vec::new()),
+            Err(_) => {
+                std::thread::sleep(PAUSE_AFTER_FAILURE);
+                0
+            }
+        };
+        poller.again(Source::Pair);
+        Some(bytes[..count].iter().copied().map(signals::from_byte).collect())
+    }
+
+    fn wake_guard(&self) {
+        let _may_be_gone = table::signal(self.context.id.guard, &[SIGCONT]);
+    }
+}
+
+impl contract::Pair for Pair {
+    fn at_terminal(&self) -> bool {
+        self.context.at_terminal()
+    }
+
+    fn hear(&mut self, poller: &Poller) -> Vec<PairNews> {
+        let mut news = Vec::new();
+        let interpret = |caught: Caught, route| {
+            log::debug!("got signal {}", caught.number);
+            signals::interpret(&self.context, caught, route).map(PairNews::Signal)
+        };
+        for slot in [&mut self.guard, &mut self.front] {
+            match slot.as_mut().map(|link| Pair::read_link(link, poller)) {
+                Some(Some(caught)) => {
+                    news.extend(caught.into_iter().filter_map(|it| interpret(it, Origin::Guard)));
+                }
+                Some(None) => {
+                    slot.take().into_iter().for_each(|link| link.close(poller.registry()));
+                    news.push(PairNews::GuardLost);
+                }
+                None => {}
+            }
+        }
+        for number in self.signals.pending() {
+            match number {
+                SIGCHLD => poller.again(Source::Tree),
+                _ => news.extend(interpret(Caught { number, by_terminal: false }, Origin::Direct)),
+            }
+        }
+        news
+    }
+
+    fn guard_is_lost(&self) -> bool {
+        self.guard.iter().chain(&self.front).any(|link| fd::has_hung_up(link.as_fd()))
+    }
+
+    fn save(&self, progress: Progress) {
+        self.context.shared.note_progress(progress);
+    }
+
+    fn mirror_suspension(&mut self, signal: Option<Signal>) {
+        let was_mirrored = self.context.shared.root_stop().is_some();
+        self.context.shared.note_root_stop(signal.map(Signal::number));
+        match (&mut self.guard, signal) {
+            (Some(link), Some(_)) => self.guard_may_be_suspended |= link.write(&[0]).is_ok(),
+            (Some(_), None) if was_mirrored => self.wake_guard(),
+            (Some(_) | None, _) => {}
+        }
+    }
+
+    fn detach(&mut self, poller: &Poller) {
+        let Some(front) = &mut self.front else { return };
+        // If it has been killed, nobody has heard of a success, and its end still stops the run.
+        if front.write(&[0]).is_ok() {
+            self.front.take().into_iter().for_each(|front| front.close(poller.registry()));
+        }
+    }
+
+    fn restore_terminal(&self) {
+        self.context.terminal_modes.iter().for_each(|it| it.restore(self.context.id.guard.pid));
+    }
+
+    fn begin_last_words(&self, position: u64) {
+        signal::block_all();
+        self.context.shared.note_last_word_at(position);
+    }
+
+    fn leave(self, status: ExitStatus, was_stopped: bool) -> ExitStatus {
+        self.context.shared.note_exit(status);
+        if self.guard.is_some() && (was_stopped || self.guard_may_be_suspended) {
+            self.wake_guard();
+        }
+        // Dying by the root's signal in both processes would show up twice in the crash logs.
+        let own = if self.is_guard { status } else { ExitStatus::default() };
+        // Restoring each handler would only delay the exit.
+        std::mem::forget(self);
+        own
+    }
+}

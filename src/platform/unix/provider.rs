@@ -1,0 +1,143 @@
+//! Starts the provider and the stop hook into the supervisor's tree, and keeps the guard and the
+//! backstop in step with what becomes of that tree.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+
+use super::channel::Channel;
+use super::context::Context;
+use super::ports;
+use super::program::Program;
+use super::streams::ProviderEnds;
+use super::sys::endpoint::Endpoint;
+use super::sys::fd::{self, STDERR, STDIN, STDOUT};
+use super::sys::launch::{Launch, LaunchError, Stream};
+use super::sys::{process, signal, table};
+use super::tree::OwnTree;
+use crate::model::error::StartError;
+use crate::model::identity::{Identity, Pid};
+use crate::model::plan::{Bytes, Plan};
+use crate::model::report::{Cause, Report, Verdict};
+use crate::model::signal::Signal;
+use crate::model::stop::{Ask, Kill, Moment, RootChange, Round, TreeNews};
+use crate::platform::contract::tree::{self as contract, Containment};
+
+#[derive(Debug)]
+pub(crate) struct Tree {
+    context: Rc<Context>,
+    own: OwnTree,
+    is_hooks: bool,
+}
+
+impl Tree {
+    pub(super) fn new(context: Rc<Context>, own: OwnTree) -> Tree {
+        Tree { context, own, is_hooks: false }
+    }
+}
+
+impl Containment for Tree {
+    fn look(&mut self) -> TreeNews {
+        let shared = self.context.shared;
+        let is_providers = !self.is_hooks;
+        // At once: should we be killed now, the guard has no other way to the status.
+        self.own.look(|change| match change {
+            RootChange::Exited(status) if is_providers => shared.note_root_status(status),
+            _ => {}
+        })
+    }
+
+    fn ask(&mut self, ask: Ask, now: Moment) -> Round {
+        self.own.ask(ask, now)
+    }
+
+    fn kill(&mut self, kill: Kill, now: Moment) -> Round {
+        self.own.kill(kill, self.context.backstop.as_ref(), now)
+    }
+}
+
+impl contract::Tree for Tree {
+    fn start_provider(&mut self, plan: &Plan, ends: ProviderEnds) -> Result<Identity, StartError> {
+        let Tree { context, own, .. } = self;
+        let program = Program::provider(plan, context);
+        let launch = program.launch(context, ends.as_streams());
+        let is_gated = context.at_terminal() || !own.adopts_orphans();
+        let mut before_exec = |root: Pid| {
+            context.shared.note_root(table::identify(root));
+            own.expect_root(root);
+            if let Some(Err(error)) = context.at_terminal().then(process::start_session) {
+                log::warn!("the supervisor stays in the job's process group: {error}");
+            }
+        };
+        let started = launch.start(is_gated.then_some(&mut before_exec as &mut dyn FnMut(Pid)));
+        signal::block_all_but(context.open_signals().collect());
+        let root = table::identify(started.map_err(|error| program.refusal(error))?);
+        context.shared.note_root(root);
+        own.set_root(root.pid);
+
+        fd::give_up(&[STDIN, STDOUT, STDERR]);
+        drop(fd::take_extras());
+        if plan.on_stop.is_none() {
+            process::leave_working_folder();
+        }
+        Ok(root)
+    }
+
+    fn start_hook(&mut self, script: &Bytes, cause: Cause) -> io::Result<Channel> {
+        let Tree { context, own, is_hooks } = self;
+        let program = Program::hook(context, script, cause);
+        let (null, (read, write)) = (fd::open_null()?, fd::pipe()?);
+        let output = Endpoint::own_pipe(read)?;
+        let streams = [null.as_fd(), write.as_fd(), write.as_fd()].map(Stream::To);
+        let pid_slot = context.shared.hook_slot();
+        let launch = Launch { own_group: true, pid_slot, ..program.launch(context, streams) };
+        let is_gated = !own.adopts_orphans();
+        let mut before_exec = |root| own.expect_root(root);
+        signal::block_all();
+        let started = launch.start(is_gated.then_some(&mut before_exec as &mut dyn FnMut(Pid)));
+        signal::block_all_but(context.open_signals().collect());
+        let root = started.map_err(|error| match error {
+            LaunchError::System(error) => error,
+            LaunchError::Folder(errno) | LaunchError::Exec(errno) => {
+                io::Error::from_raw_os_error(errno)
+            }
+        })?;
+        log::info!("the stop hook runs as process {root}");
+        own.set_root(root);
+        *is_hooks = true;
+        Ok(output.into())
+    }
+
+    fn has_more_news(&self) -> bool {
+        self.own.has_more_news()
+    }
+
+    fn needs_looking_at(&self) -> bool {
+        self.own.needs_looking_at()
+    }
+
+    fn signal_root(&self, signal: Signal, whole_group: bool) {
+        self.own.signal_root(signal.number(), whole_group);
+    }
+
+    fn listeners(&mut self) -> io::Result<Vec<SocketAddr>> {
+        ports::listeners(&self.own.pids()?)
+    }
+
+    fn port_is_taken(port: u16) -> io::Result<bool> {
+        ports::is_taken(port)
+    }
+
+    fn judge(&mut self, report: &mut Report) {
+        self.own.judge(report);
+        // A supervisor that is killed in the middle of the start leaves a child that may still get
+        // as far as the program.
+        if report.root == Verdict::NeverStarted && self.context.shared.root().is_some() {
+            let is_gone = report.tree == Some(Verdict::Exited);
+            report.root = if is_gone { Verdict::Exited } else { Verdict::Unverifiable };
+        }
+        // What was spared must not be killed by our own exit.
+        self.context.backstop.iter().for_each(|backstop| backstop.disarm());
+    }
+}

@@ -1,0 +1,95 @@
+//! From one process to two, and from each of them to its work.
+
+use std::io;
+use std::process::ExitStatus;
+
+use super::event_loop::Supervisor;
+use super::outcome::Outcome;
+use super::polling;
+use super::reporter::Reporter;
+use super::setup::Setup;
+use crate::core::exit;
+use crate::core::ladder::Ladder;
+use crate::model::error::{Error, StartError};
+use crate::model::plan::Plan;
+use crate::model::report::{Cause, Report, Step};
+use crate::platform::contract::pair::{Loss, Role, Succession};
+use crate::platform::prelude::*;
+use crate::platform::{Guard, Owner, Tree};
+
+/// Turns this process into the guard of `plan`. It returns only if nothing has been changed.
+pub(crate) fn exec(plan: Plan) -> Error {
+    let mut reporter = Reporter::new();
+    if let Err(error) = reporter.open_report(&plan) {
+        let (option, problem) = match &plan.report {
+            Some(path) => ("report", format!("cannot write to {path:?}: {error}")),
+            None => {
+                ("report_fd", format!("expected a descriptor that is open for writing: {error}"))
+            }
+        };
+        return Error::InvalidOption { option, problem };
+    }
+    let owner = match plan.owner_pid {
+        None => Owner::behind_launchers(&plan.words().collect::<Vec<_>>(), plan.background),
+        named => Owner::find(named),
+    };
+    Guard::become_guard(|| run_pair(plan, reporter, owner))
+}
+
+/// Runs `plan` with this process as its guard. It returns in both processes, each time with how
+/// that process is to end.
+pub(super) fn run_pair(plan: Plan, mut reporter: Reporter, owner: io::Result<Owner>) -> ExitStatus {
+    reporter.open_stderr(&plan);
+    let setup = Setup::new(plan);
+    let owner = match owner.map_err(StartError::while_trying("watch the owner")) {
+        Ok(owner) if owner.is_gone() => Err(StartError::OwnerGone),
+        found => found,
+    };
+    let is_hosted = reporter.is_hosted();
+    let split = |owner| Guard::split(&setup.plan, owner, is_hosted, |guard| setup.id(guard));
+    let guard = match owner.and_then(split) {
+        Ok(Role::Supervisor(parts)) => return Supervisor::new(setup, reporter, *parts).supervise(),
+        Ok(Role::Guard(guard)) => guard,
+        Ok(Role::Unfit(error)) => {
+            let refusal = StartError::while_trying("set up the supervisor")(error);
+            return Outcome::refuse(&setup.plan, &mut reporter, refusal);
+        }
+        Err(refusal) => return Outcome::refuse(&setup.plan, &mut reporter, refusal),
+    };
+    reporter.release_stderr(None);
+    match guard.outlive_supervisor() {
+        Succession::Exit(status) => status,
+        Succession::TakeOver(loss, parts) => {
+            reporter.go_on_from(loss.last_word_at);
+            Supervisor::new(setup, reporter, *parts).take_over(&loss)
+        }
+        Succession::LastResort(loss, mut tree, error) => {
+            reporter.go_on_from(loss.last_word_at);
+            stop_without_a_loop(&setup.plan, &mut reporter, &loss, &mut tree, &error)
+        }
+    }
+}
+
+/// For a guard that has lost its supervisor and has nothing left to wait with.
+fn stop_without_a_loop(
+    plan: &Plan,
+    reporter: &mut Reporter,
+    loss: &Loss,
+    tree: &mut Tree,
+    error: &io::Error,
+) -> ExitStatus {
+    let mut ladder = Ladder::new(plan.policy, true);
+    ladder.resume(loss.progress);
+    if !loss.root_runs {
+        ladder.note_root_exit(reporter.now());
+    }
+    ladder.request(Step::Sigterm, None);
+    let mut report = Report::unseen(loss.progress.cause.unwrap_or(Cause::SupervisorLost));
+    report.forced = polling::climb(ladder, tree, || reporter.now());
+    tree.judge(&mut report);
+    report.add_error(&format!(
+        "the supervisor was lost, and the guard could not set up its loop: {error}"
+    ));
+    reporter.finish(&report, plan.policy.drain_timeout);
+    exit::failure()
+}

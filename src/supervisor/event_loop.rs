@@ -1,0 +1,378 @@
+//! The one loop: it waits, tells the core what has happened, and does what the core says.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::key_wait;
+use super::outcome::Outcome;
+use super::output_monitor::OutputMonitor;
+use super::probes::Probes;
+use super::registration::Registration;
+use super::reporter::Reporter;
+use super::setup::Setup;
+use crate::core::event::{Action, Condition, Event};
+use crate::core::run::{Run, Surroundings};
+use crate::model::error::StartError;
+use crate::model::report::Cause;
+use crate::model::stop::{RootChange, SignalKind};
+use crate::platform::Streams;
+use crate::platform::contract::pair::{Loss, PairNews, Parts};
+use crate::platform::contract::poller::Source;
+use crate::platform::prelude::*;
+use crate::protocol::message::{Message, Request, RootExit};
+
+/// After the wait has failed, so that the loop does not spin.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
+
+pub(super) struct Supervisor {
+    setup: Setup,
+    run: Run,
+    parts: Parts,
+    streams: Streams,
+    monitor: OutputMonitor,
+    probes: Probes,
+    reporter: Reporter,
+    registration: Registration,
+    outcome: Outcome,
+    is_finished: bool,
+}
+
+impl Supervisor {
+    pub fn new(setup: Setup, reporter: Reporter, parts: Parts) -> Supervisor {
+        let surroundings = Surroundings {
+            at_terminal: parts.pair.at_terminal(),
+            is_hosted: reporter.is_hosted(),
+            needs_looking_at: parts.tree.needs_looking_at(),
+        };
+        Supervisor {
+            run: Run::new(&setup.plan, surroundings),
+            streams: Streams::default(),
+            monitor: OutputMonitor::new(&setup.plan),
+            probes: Probes::default(),
+            registration: Registration::new(&setup, &parts.processes, parts.owner.pid()),
+            outcome: Outcome::default(),
+            is_finished: false,
+            setup,
+            parts,
+            reporter,
+        }
+    }
+
+    /// The whole life of a supervisor.
+    pub fn supervise(mut self) -> ExitStatus {
+        match self.start() {
+            Ok(()) => self.handle(Event::Started),
+            Err(refusal) => {
+                let cause = refusal.cause();
+                let had_its_turn = self.registration.has_key() == self.setup.plan.key.is_some();
+                self.outcome.note_refusal(refusal, &self.setup.plan);
+                self.handle(Event::Refused { cause, had_its_turn });
+            }
+        }
+        self.run_to_the_end()
+    }
+
+    /// The rest of the life of a guard whose supervisor was killed.
+    pub fn take_over(mut self, loss: &Loss) -> ExitStatus {
+        let &Loss { death, progress, root_runs, stop_was_asked, hook_has_run, .. } = loss;
+        self.outcome.note_lost_supervisor(death);
+        self.registration.resume();
+        self.listen();
+        self.handle(Event::TookOver { progress, root_runs, stop_was_asked, hook_has_run });
+        Source::ALL.into_iter().for_each(|source| self.parts.poller.again(source));
+        self.run_to_the_end()
+    }
+
+    fn start(&mut self) -> Result<(), StartError> {
+        if let Some(key) = &self.setup.plan.key {
+            let lock = key_wait::claim(key, &self.setup, &mut self.parts, &mut self.reporter)?;
+            self.registration.hold_key(lock).map_err(key_wait::unusable(&self.setup))?;
+        }
+        self.probes = Probes::new(&self.setup.plan)?;
+        // Before the start, so that an outer run never finds the provider without its supervisor.
+        self.listen();
+        let (plan, Parts { poller, tree, owner, pair, processes }) =
+            (&self.setup.plan, &mut self.parts);
+        let (streams, ends) = Streams::open(plan, &self.monitor, poller)
+            .map_err(StartError::while_trying("set up the streams"))?;
+        if owner.is_gone() {
+            return Err(StartError::OwnerGone);
+        }
+        if pair.guard_is_lost() {
+            return Err(StartError::GuardLost);
+        }
+        processes.root = Some(tree.start_provider(plan, ends)?);
+        self.streams = streams;
+        // The record comes first, so that whoever hears of the start can also find it.
+        self.registration.note_start(processes);
+        self.reporter.announce_start(plan, processes, owner.pid());
+        Ok(())
+    }
+
+    fn listen(&mut self) {
+        let name = self.setup.id(self.parts.processes.guard).socket_name();
+        let stop_time = self.setup.plan.policy.full_stop_time();
+        self.reporter.peers.listen(&self.setup.state.path, &name, stop_time, &self.parts.poller);
+    }
+
+    fn run_to_the_end(mut self) -> ExitStatus {
+        loop {
+            self.turn();
+            if self.is_finished {
+                return self.finish();
+            }
+            if let Err(error) = self.wait() {
+                // Without events, everything is looked at in each turn. The tree is still stopped.
+                log::warn!("the event loop has failed: {error}");
+                std::thread::sleep(PAUSE_AFTER_FAILURE);
+                Source::ALL.into_iter().for_each(|source| self.parts.poller.again(source));
+                self.streams.catch_up();
+            }
+        }
+    }
+
+    fn wait(&mut self) -> std::io::Result<()> {
+        self.reporter.tend(&self.parts.poller)?;
+        let limit = match self.streams.next_turn() {
+            Some(pause) => {
+                std::thread::sleep(pause);
+                Some(Duration::ZERO)
+            }
+            None if self.registration.is_sweeping() => Some(Duration::ZERO),
+            None => self.run.next_deadline().map(|at| at.saturating_sub(self.reporter.now())),
+        };
+        self.parts.poller.wait(limit)
+    }
+
+    /// The order decides the cause, where several things have happened at once: a death explains
+    /// a hang-up, a close explains the end of input, and each of them explains the root's exit.
+    fn turn(&mut self) {
+        if self.parts.poller.take(Source::Owner) && self.parts.owner.is_gone() {
+            self.handle(Event::OwnerGone);
+        }
+        if self.parts.poller.take(Source::Peers) {
+            self.hear_peers();
+        }
+        if self.parts.poller.take(Source::Pair) {
+            self.hear_pair();
+        }
+        self.relay();
+        // What has been waiting for room is written before each wait.
+        self.parts.poller.take(Source::Room);
+        if self.parts.poller.take(Source::HookOutput) {
+            self.reporter.hear_hook(&self.parts.poller);
+        }
+        if self.parts.poller.take(Source::Probe) && self.probes.hear() {
+            self.handle(Event::Holds(Condition::Url));
+        }
+        // No wait runs out without a look at the tree: exits may not have been heard yet.
+        let is_due = self.run.next_deadline().is_some_and(|at| at <= self.reporter.now());
+        if self.parts.poller.take(Source::Tree) || is_due {
+            self.look_at_tree();
+        }
+        if is_due {
+            self.handle(Event::Tick);
+        }
+        if self.run.is_draining() {
+            self.relay();
+            if self.streams.is_drained() {
+                self.handle(Event::Drained);
+            }
+        }
+        self.registration.sweep_a_little();
+    }
+
+    fn hear_peers(&mut self) {
+        let heard = self.reporter.peers.hear(&self.parts.poller);
+        for request in heard.requests {
+            match request {
+                Request::Close => self.handle(Event::Close),
+                Request::Terminate => self.handle(Event::Terminate),
+                Request::Kill => self.handle(Event::Kill),
+                Request::Signal(number) => self.handle(Event::Forward(number.into())),
+                Request::Abandon(number) => self.streams.abandon((number as usize).wrapping_sub(1)),
+                Request::Tail => {
+                    self.streams.catch_up();
+                    self.relay();
+                    self.reporter.peers.tell_tail(self.monitor.tail(), true);
+                }
+                Request::Register => {
+                    self.registration.write_or_log();
+                    self.reporter.peers.tell(&Message::Registered);
+                }
+                Request::Publish(port) => {
+                    self.monitor.stop_scanning();
+                    self.probes.note_published(port);
+                    self.handle(Event::Published);
+                }
+            }
+        }
+        // An owner that is out of sight shows its death only by the end of its connection.
+        if heard.host_left && self.parts.owner.pid().is_none() {
+            self.handle(Event::OwnerGone);
+        }
+    }
+
+    fn hear_pair(&mut self) {
+        for news in self.parts.pair.hear(&self.parts.poller) {
+            match news {
+                PairNews::GuardLost => self.handle(Event::GuardLost),
+                PairNews::Signal(caught) => {
+                    // Where it goes depends on whether the root is suspended at this moment.
+                    if caught.kind == SignalKind::Resume {
+                        self.look_at_tree();
+                    }
+                    self.handle(Event::Signal(caught));
+                }
+            }
+        }
+    }
+
+    fn relay(&mut self) {
+        let news = self.streams.pump(&mut self.monitor, &mut self.parts.poller);
+        if let Some(ready) = self.monitor.take_ready() {
+            self.probes.note_line(ready);
+            self.handle(Event::Holds(Condition::Line));
+        }
+        news.input_failure.into_iter().for_each(|failure| self.outcome.note_failure(&failure));
+        let hit_the_limit = self.monitor.take_limit_hit();
+        if hit_the_limit {
+            self.streams.make_room();
+        }
+        let awaits_line = self.run.awaited() == Some(Condition::Line);
+        let events = [
+            awaits_line.then(|| Event::ReadyTextPending(self.monitor.is_promising())),
+            hit_the_limit.then_some(Event::OutputLimit),
+            news.output_broken.then_some(Event::OutputBroken),
+            news.input_ended.then_some(Event::StdinEnded),
+            self.setup.plan.idle_timeout.filter(|_| news.has_moved_bytes).map(|_| Event::Traffic),
+            news.is_loaded.then_some(Event::RelayLoaded),
+            (news.stderr_closed && self.reporter.take_may_release()).then_some(Event::StderrClosed),
+        ];
+        events.into_iter().flatten().for_each(|event| self.handle(event));
+    }
+
+    fn look_at_tree(&mut self) {
+        let news = self.parts.tree.look();
+        if self.parts.tree.has_more_news() {
+            self.parts.poller.again(Source::Tree);
+        }
+        if let Some(RootChange::Exited(_)) = news.root {
+            // Its last words come first: they may be the ready line. And the end of its input,
+            // which it may have exited for, may not have reached us yet.
+            self.streams.catch_up();
+            self.relay();
+        }
+        self.handle(Event::Tree(news));
+    }
+
+    fn handle(&mut self, event: Event) {
+        self.run.handle(event, self.reporter.now());
+        while let Some(action) = self.run.next_action() {
+            if let Some(answer) = self.perform(action) {
+                self.run.handle(answer, self.reporter.now());
+            }
+        }
+    }
+
+    /// Returns the answer, for an action that has one.
+    fn perform(&mut self, action: Action) -> Option<Event> {
+        let Supervisor { streams, probes, reporter, registration, outcome, .. } = self;
+        let Parts { poller, tree, owner, pair, .. } = &mut self.parts;
+        match action {
+            Action::CheckOwner => return Some(Event::OwnerChecked(owner.fate())),
+            Action::AbandonOutputs => (0..2).for_each(|output| streams.abandon(output)),
+            Action::EndBrokenOutputs { discard } => {
+                let failures = streams.end_broken_outputs(discard, poller);
+                failures.iter().for_each(|failure| outcome.note_failure(failure));
+            }
+            Action::SignalRoot { signal, whole_group } => tree.signal_root(signal, whole_group),
+            Action::MirrorSuspension(signal) => pair.mirror_suspension(signal),
+            Action::AnnounceRootExit(status) => {
+                reporter.announce(Message::RootExited(RootExit { status }));
+            }
+            Action::EndInput => streams.end_input(poller),
+            Action::Ask(ask) => return Some(Event::Round(tree.ask(ask, reporter.now()))),
+            Action::Kill(kill) => return Some(Event::Round(tree.kill(kill, reporter.now()))),
+            Action::Save(progress) => pair.save(progress),
+            Action::Withdraw(cause) => {
+                registration.note_stopping();
+                if cause == Cause::NotReady {
+                    let output = self.monitor.summary(streams.is_held_up());
+                    outcome.note_why_not_ready(probes.explain(self.run.awaited(), output));
+                }
+                probes.stop();
+            }
+            Action::Announce(cause, step) => reporter.announce(Message::Stopping { cause, step }),
+            Action::Postpone(by) => reporter.peers.tell(&Message::Postponed(by)),
+            Action::EndLines => {
+                (0..2).for_each(|output| self.monitor.end_line(output));
+                probes.note_line(self.monitor.take_ready()?);
+                return Some(Event::Holds(Condition::Line));
+            }
+            Action::Probe(condition) => {
+                return probes.probe(condition, tree, poller).then_some(Event::Holds(condition));
+            }
+            Action::Ready => {
+                probes.stop();
+                if self.run.cause().is_none() {
+                    registration.note_ready(probes.found());
+                }
+                reporter.announce_ready(probes.found(), probes.has_line());
+            }
+            Action::Detach => {
+                reporter.expect_nothing_more();
+                pair.detach(poller);
+            }
+            Action::ShrinkRelays => {
+                streams.shrink();
+                // Another turn finds out whether they are still loaded.
+                poller.again(Source::Room);
+            }
+            Action::ReleaseStderr => reporter.release_stderr(Some(poller)),
+            Action::Conclude { was_stopped } => {
+                outcome.judge_provider(tree);
+                if was_stopped {
+                    pair.restore_terminal();
+                }
+                streams.begin_drain(poller);
+            }
+            Action::StartHook(cause) => {
+                let script = self.setup.plan.on_stop.clone().unwrap_or_default();
+                match tree.start_hook(&script, cause) {
+                    Ok(output) => reporter.pass_on_hook(output, poller),
+                    Err(error) => {
+                        outcome.note_error(&format!("the stop hook cannot be started: {error}"));
+                        return Some(Event::HookFailed);
+                    }
+                }
+            }
+            Action::EndHook { timed_out } => {
+                reporter.end_hook(poller);
+                outcome.judge_hook(tree, timed_out);
+            }
+            Action::Finish => self.is_finished = true,
+        }
+        None
+    }
+
+    fn finish(self) -> ExitStatus {
+        let Supervisor { setup, run, parts, mut streams, mut reporter, mut outcome, .. } = self;
+        let is_mid_line = streams.stderr_is_mid_line();
+        outcome.note_run(&run);
+        outcome.note_loss(streams.close(&parts.poller));
+        outcome.note_loss(reporter.deliver_hook_output(setup.plan.policy.drain_timeout));
+        // Whoever hears `finished` may start again at once, and has to find the key free.
+        reporter.peers.stop_listening();
+        self.registration.leave(outcome.report());
+        reporter.peers.tell_tail(self.monitor.tail(), false);
+
+        parts.pair.begin_last_words(reporter.report_position().unwrap_or(0));
+        let time = run.time_for_last_words(reporter.now());
+        let was_stopped = outcome.report().cause != Cause::ProviderExited || parts.owner.is_gone();
+        let status = outcome.say(&setup.plan, &mut reporter, time, is_mid_line);
+        // Closing each descriptor would only delay the exit.
+        std::mem::forget((reporter, parts.poller, parts.tree, parts.owner));
+        parts.pair.leave(status, was_stopped)
+    }
+}

@@ -1,0 +1,199 @@
+//! What a run comes to: its report, its last lines on stderr, and its exit status.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::reporter::Reporter;
+use crate::core::exit::{self, ExitFlags};
+use crate::core::run::Run;
+use crate::model::error::StartError;
+use crate::model::plan::Plan;
+use crate::model::policy::Lifetime;
+use crate::model::report::{Cause, Leftovers, Report, Verdict};
+use crate::platform::Tree;
+use crate::platform::prelude::*;
+use crate::protocol::message::Message;
+
+#[derive(Debug)]
+pub(super) struct Outcome {
+    report: Report,
+    flags: ExitFlags,
+    refusal: Option<StartError>,
+    /// What was seen when the ready timeout passed.
+    why_not_ready: String,
+}
+
+impl Default for Outcome {
+    fn default() -> Outcome {
+        let report = Report::unseen(Cause::ProviderExited);
+        Outcome { report, flags: ExitFlags::default(), refusal: None, why_not_ready: String::new() }
+    }
+}
+
+impl Outcome {
+    /// Ends a run that has no loop and has started nothing.
+    pub fn refuse(plan: &Plan, reporter: &mut Reporter, refusal: StartError) -> ExitStatus {
+        let mut outcome = Outcome::default();
+        outcome.note_refusal(refusal, plan);
+        outcome.say(plan, reporter, plan.policy.drain_timeout, false)
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    pub fn note_refusal(&mut self, refusal: StartError, plan: &Plan) {
+        (self.report.cause, self.report.root) = (refusal.cause(), Verdict::NeverStarted);
+        self.report.add_error(&refusal.to_error(plan).to_string());
+        self.refusal = Some(refusal);
+    }
+
+    pub fn note_lost_supervisor(&mut self, death: Option<ExitStatus>) {
+        let death = death.map(|status| format!(" ({status})")).unwrap_or_default();
+        log::info!("the supervisor is gone{death}");
+        self.note_failure(&format!(
+            "the supervisor was lost{death}, and the guard stopped the tree"
+        ));
+    }
+
+    /// For the report, with no effect on the exit status.
+    pub fn note_error(&mut self, error: &str) {
+        self.report.add_error(error);
+    }
+
+    pub fn note_failure(&mut self, failure: &str) {
+        self.report.add_error(failure);
+        self.flags.failed = true;
+    }
+
+    /// Bytes that were not delivered, and whether a reader that is still there has lost any.
+    pub fn note_loss(&mut self, (dropped, lost): (u64, bool)) {
+        self.report.dropped_bytes += dropped;
+        self.flags.lost |= lost;
+    }
+
+    pub fn note_why_not_ready(&mut self, why: String) {
+        self.why_not_ready = why;
+    }
+
+    pub fn note_run(&mut self, run: &Run) {
+        self.report.cause = run.cause().unwrap_or(self.report.cause);
+        self.report.forced = run.was_forced();
+        self.flags = ExitFlags { failed: self.flags.failed, lost: self.flags.lost, ..run.flags() };
+    }
+
+    pub fn judge_provider(&mut self, tree: &mut Tree) {
+        if self.refusal.is_none() {
+            tree.judge(&mut self.report);
+        }
+    }
+
+    pub fn judge_hook(&mut self, tree: &mut Tree, timed_out: bool) {
+        let mut seen = Report::unseen(self.report.cause);
+        tree.judge(&mut seen);
+        if timed_out {
+            self.report.add_error("the stop hook did not end within 5 s, and was stopped");
+        } else if let Some(status) = seen.status.filter(|status| !status.success()) {
+            log::warn!("the stop hook has failed ({status})");
+        }
+        if seen.tree == Some(Verdict::Live) {
+            self.report.tree = seen.tree;
+            self.report.add_survivors(seen.survivors);
+        }
+    }
+
+    /// Says the last words within about `time`, and returns the exit status. `is_mid_line` is
+    /// whether the provider has left a line on stderr unfinished.
+    pub fn say(
+        mut self,
+        plan: &Plan,
+        reporter: &mut Reporter,
+        time: Duration,
+        is_mid_line: bool,
+    ) -> ExitStatus {
+        if let Some(refusal) = &self.refusal {
+            reporter.peers.tell(&Message::Refused(refusal.clone()));
+        }
+        reporter.report_failure().into_iter().for_each(|failure| self.note_error(&failure));
+        let deadline = reporter.finish(&self.report, time);
+        if let Some(failure) = reporter.report_failure() {
+            self.note_error(&failure);
+            self.flags.lost = true;
+        }
+        let (lines, status) = match &self.refusal {
+            Some(refusal @ StartError::Interrupted { .. }) => {
+                (vec![], exit::after_refusal(refusal))
+            }
+            Some(refusal) => (vec![refusal.to_message(plan)], exit::after_refusal(refusal)),
+            None => {
+                let lines = self.explain(plan, reporter.stderr_is_terminal());
+                (lines, exit::after_run(&self.report, self.flags))
+            }
+        };
+        reporter.notice(&lines, is_mid_line, deadline);
+        status
+    }
+
+    /// Why the exit status is not simply the root's, and what else the user would not guess.
+    fn explain(&self, plan: &Plan, at_terminal: bool) -> Vec<String> {
+        let report = &self.report;
+        let mut lines = Vec::from_iter(self.limit(plan));
+        lines.extend(report.error.clone());
+        if report.tree == Some(Verdict::Live) {
+            let named = report.survivors.iter().take(5);
+            let named: Vec<String> =
+                named.map(|one| format!("{} {:?} ({})", one.pid, one.name, one.why)).collect();
+            lines.push(format!(
+                "could not stop the whole tree; still running: {}",
+                named.join(", ")
+            ));
+        }
+        let has_ended_by_itself = report.cause == Cause::ProviderExited;
+        if self.flags.never_ready && has_ended_by_itself {
+            lines.push("the provider ended before it was ready".into());
+        }
+        let is_unasked = has_ended_by_itself && plan.policy.lifetime != Lifetime::Tree;
+        if is_unasked && (at_terminal || plan.background) {
+            lines.extend(name_leftovers(&report.leftovers));
+        }
+        lines
+    }
+
+    fn limit(&self, plan: &Plan) -> Option<String> {
+        let timeout = plan.timeout.unwrap_or_default();
+        Some(match self.report.cause {
+            Cause::Timeout if timeout.is_zero() => {
+                "stopped at the timeout of 0s; for no limit, leave --timeout out".into()
+            }
+            Cause::Timeout => format!("stopped at the timeout of {timeout:?}"),
+            Cause::IdleTimeout => {
+                let limit = plan.idle_timeout.unwrap_or_default();
+                format!("stopped at the idle timeout: no byte has passed for {limit:?}")
+            }
+            Cause::NotReady => {
+                let limit = plan.ready_timeout.unwrap_or_default();
+                format!("stopped at the ready timeout of {limit:?}: {}", self.why_not_ready)
+            }
+            _ if self.flags.truncated => {
+                format!("stopped at the output limit of {} bytes", plan.max_output.unwrap_or(0))
+            }
+            _ if self.report.dropped_bytes == 0 || !self.flags.lost => return None,
+            _ => {
+                let by = format!("by the timeout of {timeout:?}");
+                let when = if self.flags.timed_out { &by } else { "in time" };
+                format!("{} bytes of output were not read {when}", self.report.dropped_bytes)
+            }
+        })
+    }
+}
+
+fn name_leftovers(Leftovers { count, names }: &Leftovers) -> Option<String> {
+    let mut named: Vec<String> = names.iter().map(|name| format!("{name:?}")).collect();
+    named.extend((*count > names.len()).then(|| format!("{} more", count - names.len())));
+    (*count > 0).then(|| {
+        format!(
+            "stopped what the program left running: {}; to keep that, use --lifetime tree",
+            named.join(", ")
+        )
+    })
+}
