@@ -181,9 +181,16 @@ pub(crate) fn parse_pids(list: &[u8]) -> impl Iterator<Item = Pid> {
     words.filter_map(|word| std::str::from_utf8(word).ok()?.parse().ok()).filter(|&pid| pid > 0)
 }
 
+/// From the link's text, as in `pid:[4026531836]`. Following the link gives the same number on Linux,
+/// but a new one each time on gVisor.
+fn namespace_inode(kind: &str) -> Option<u64> {
+    let link = fs::read_link(format!("/proc/self/ns/{kind}")).ok()?;
+    link.to_str()?.strip_prefix(kind)?.strip_prefix(":[")?.strip_suffix(']')?.parse().ok()
+}
+
 pub(crate) fn pid_scope() -> PidScope {
     let boot = read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let namespace = |kind| fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |ns| ns.ino());
+    let namespace = |kind| namespace_inode(kind).unwrap_or(0);
     // The kernel shifts every start time by the offset of the reader's time namespace.
     let time = Some(namespace("time")).filter(|&time| time != FIRST_TIME_NAMESPACE).unwrap_or(0);
     PidScope {
