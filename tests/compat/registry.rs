@@ -34,11 +34,8 @@ fn start_with_the_key(scene: &Scene, version: &Version) -> Option<i32> {
 fn abandon(scene: &Scene, starter: &Version, options: &str) -> Process {
     let mut run = starter.supervise(scene, options, "fork { setsid up hang } up await-file:end");
     let root = scene.saw("root", "up");
-    let [guard, supervisor] = scene.supervisors();
-    guard.freeze();
-    supervisor.signal(Signal::SIGKILL);
-    supervisor.await_end();
-    run.kill();
+    scene.kill_supervisors();
+    run.wait();
     // Where there is no backstop, the root ends by this.
     fs::write(scene.path("end"), "").expect("a file");
     root.await_end();

@@ -188,6 +188,17 @@ impl Scene {
         [process("supervisor_pid"), process("root_pid").parent()]
     }
 
+    /// Kills those two as if in one instant: the guard is stopped while the supervisor dies.
+    #[track_caller]
+    pub fn kill_supervisors(&self) {
+        let [guard, supervisor] = self.supervisors();
+        guard.freeze();
+        supervisor.signal(Signal::SIGKILL);
+        supervisor.await_end();
+        guard.signal(Signal::SIGKILL);
+        guard.await_end();
+    }
+
     /// Every process of the scene that runs, supervising ones included.
     pub fn running(&self) -> Vec<Process> {
         Process::all_tied_to(&self.path)
