@@ -18,9 +18,16 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install stable --profile minimal -c clippy -c rustfmt -t aarch64-apple-darwin
+        with:
+          # The compatibility tests build the last release from the history.
+          fetch-depth: 0
+      - run: rustup toolchain install stable --profile minimal -c clippy -c rustfmt
       - run: rustup default stable
-      - run: .ci/run
+      - name: Allow user namespaces
+        if: runner.os == 'Linux'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # No test may be skipped, and those with a second user need root.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
   minimum-rust:
     runs-on: ubuntu-latest

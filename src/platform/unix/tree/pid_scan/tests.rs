@@ -13,13 +13,14 @@ use crate::platform::unix::sys::table::Process;
 use crate::platform::unix::tree::stage::{
     UNTOUCHED, asleep, family, fates, sleeper, spawn, staged,
 };
+use crate::platform::unix::tree::tracked::specimen::harness::skip::skip;
 
 /// The count that is set is the namespace's own.
 fn sleeper_at(pid: Pid) -> Option<Process> {
     let is_set = std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).is_ok();
     let child = is_set.then(sleeper).filter(|child| child.pid == pid);
     if child.is_none() {
-        eprintln!("skipped: no process can be given the pid {pid} here");
+        skip(&format!("no process can be given the pid {pid} here"));
     }
     child
 }
