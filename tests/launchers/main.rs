@@ -181,3 +181,16 @@ fn nothing_starts_for_an_owner_that_died_while_its_launcher_was_getting_ready() 
     assert_eq!([&finished["cause"], &finished["root"]], ["owner-gone", "never-started"]);
     scene.await_none();
 }
+
+#[test]
+fn a_background_run_outlasts_its_launchers_and_ends_with_its_owner() {
+    let scene = Scene::new();
+    let run = scene.supervised("--background", &scene.standin("note:SIGUSR1 up hang"));
+    let mut owner = owner_of(&scene, "null", &behind_shell(&behind_shell(&run)));
+    scene.saw("owner", "child").await_end();
+    assert_owner(&scene, owner.process());
+    assert_still_running(&scene);
+    owner.kill();
+    assert_stopped_for_its_owner(&scene);
+    scene.await_none();
+}
