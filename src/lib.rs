@@ -37,8 +37,8 @@
 // The fuzz targets use the checks of the unit tests, and leave their other helpers unused.
 #![cfg_attr(fuzzing, allow(unused))]
 
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-compile_error!("orphanless supports Linux and macOS only");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("orphanless supports Linux, macOS and Windows only");
 
 mod client;
 mod core;
@@ -65,10 +65,12 @@ pub use client::registry::run::{Run, RunState};
 pub use client::sidecar::exit::BoundedExit;
 pub use client::sidecar::watch::OwnerWatch;
 pub use client::stdio::Stdio;
+#[cfg(windows)]
+pub use client::windows::__take_inherited;
+pub use model::diagnosis::{Diagnosis, Mechanism};
 pub use model::error::Error;
 pub use model::policy::{Close, Lifetime, StdioMode, StopOrder};
 pub use model::ready::ReadyPort;
 pub use model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict};
 pub use model::signal::Signal;
-pub use platform::{Diagnosis, Mechanism};
 pub use registry::sweep::Swept;

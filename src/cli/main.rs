@@ -19,6 +19,8 @@ mod units;
 #[cfg(unix)]
 mod unix;
 mod values;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -29,6 +31,8 @@ use clap::{ArgMatches, FromArgMatches};
 use grammar::{Run, Subcommand};
 #[cfg(unix)]
 use unix as native;
+#[cfg(windows)]
+use windows as native;
 
 /// A bad option, or a failure of our own. `env` and `timeout` use the same number.
 const FAILURE: u8 = 125;

@@ -1,12 +1,18 @@
 //! The outcome of the doctor's live proof, in which an owner with an escaping helper is killed.
 
 use std::io;
+use std::process::Child;
+use std::time::{Duration, Instant};
 
-use orphanless::{Cause, Report, Verdict};
+use orphanless::{Cause, OwnerWatch, Report, Verdict};
 use serde::Serialize;
 
 /// The grace that the proof's run is given.
 pub const TERM_GRACE_MS: u64 = 100;
+/// The bound of each wait: far more than the ladder takes, so that a busy system still passes.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+/// The resolution of the times. Not every backend has an event for another process's exit.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
 
 #[derive(Serialize)]
 pub struct Proof {
@@ -42,6 +48,55 @@ impl Proof {
         let (holds, term_grace_ms) = (problem.is_none(), TERM_GRACE_MS);
         Proof { holds, problem, term_grace_ms, helper_drops_mark, processes, report }
     }
+}
+
+/// Reads `lines` until each of the `parts` has said its pid.
+pub fn await_parts(
+    parts: &[&'static str],
+    mut lines: impl Iterator<Item = String>,
+) -> io::Result<Vec<Fate>> {
+    let mut fates: Vec<Fate> =
+        parts.iter().map(|part| Fate { part, pid: 0, gone_after_ms: None }).collect();
+    while let Some(silent) = fates.iter().find(|fate| fate.pid == 0) {
+        let Some(line) = lines.next() else {
+            return Err(io::Error::other(format!("no word from the {}", silent.part)));
+        };
+        match line.split_once(' ') {
+            Some(("orphanless:", complaint)) => return Err(io::Error::other(complaint)),
+            Some((part, pid)) => {
+                if let Some(fate) = fates.iter_mut().find(|fate| fate.part == part) {
+                    fate.pid = pid.parse().map_err(io::Error::other)?;
+                }
+            }
+            None => {}
+        }
+    }
+    Ok(fates)
+}
+
+/// Kills the owner, and notes when each process goes.
+pub fn kill_and_watch(owner: &mut Child, fates: &mut [Fate]) -> io::Result<()> {
+    let watches: Vec<OwnerWatch> =
+        fates.iter().map(|fate| OwnerWatch::pid(fate.pid)).collect::<Result<_, _>>()?;
+    if let Some((fate, _)) = fates.iter().zip(&watches).find(|(_, watch)| watch.is_gone()) {
+        return Err(io::Error::other(format!("the {} was gone too early", fate.part)));
+    }
+
+    let killed = Instant::now();
+    owner.kill().map_err(|error| io::Error::other(format!("SIGKILL is refused: {error}")))?;
+    // Once guard and supervisor are gone, nobody is left to stop the others.
+    let is_awaited = |fate: &Fate| fate.is_left() && !["provider", "helper"].contains(&fate.part);
+    while fates.iter().any(is_awaited) && killed.elapsed() < PATIENCE {
+        std::thread::sleep(LOOK_EVERY);
+        // Where there is no process table, a zombie cannot be told from the living.
+        let _watched_below = owner.try_wait();
+        for (fate, watch) in fates.iter_mut().zip(&watches) {
+            if fate.is_left() && watch.is_gone() {
+                fate.gone_after_ms = Some(killed.elapsed().as_millis() as u64);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// What speaks against the guarantee, if anything does.

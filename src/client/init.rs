@@ -7,7 +7,7 @@ use super::bridge;
 use crate::model::error::Error;
 use crate::platform::Host;
 use crate::platform::contract::host::Host as _;
-use crate::supervisor::hosted;
+use crate::supervisor::{self, hosted};
 
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
 
@@ -32,6 +32,7 @@ static INITIALIZED: AtomicBool = AtomicBool::new(false);
 pub fn init() {
     // From another thread, such as a test's, it is no proof that `main` leads here first.
     if Host::is_main_thread() {
+        supervisor::supervise_if_summoned();
         bridge::serve_if_asked();
         hosted::serve_if_asked();
         INITIALIZED.store(true, Ordering::Relaxed);

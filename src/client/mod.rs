@@ -13,5 +13,7 @@ mod spawn;
 pub(crate) mod stdio;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+pub(crate) mod windows;
 
 pub use output::Output;

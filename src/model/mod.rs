@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub(crate) mod diagnosis;
 pub(crate) mod error;
 pub(crate) mod identity;
 pub(crate) mod launcher;

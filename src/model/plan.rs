@@ -167,13 +167,19 @@ impl Plan {
         refuse(no_sign, "ready_timeout", "it needs a ready line, port or URL to wait for")?;
         let no_stop =
             self.policy.stop_signal.is_some_and(|it| !native::can_be_stop_signal(it.number()));
-        refuse(no_stop, "stop_signal", "expected a signal that can end a process, such as QUIT")?;
+        refuse(no_stop, "stop_signal", native::STOP_SIGNALS)?;
         let no_registry = self.key.is_some() && self.unregistered;
         refuse(no_registry, "key", "it needs the registry, which is turned off")?;
         let no_key = self.key.is_none() && !self.key_wait.is_zero();
         refuse(no_key, "key_wait", "it needs a key to wait for")?;
         let no_pid = self.owner_pid.is_some_and(|pid| pid == 0 || pid > i32::MAX as u32);
         refuse(no_pid, "owner_pid", "expected a process id, such as 4242")?;
+        let cannot_spare = !native::CAN_SPARE && !self.spare.is_empty();
+        refuse(
+            cannot_spare,
+            "spare",
+            "it is not offered on this system, where nothing can leave a tree",
+        )?;
         let no_name = self.spare.iter().any(|name| name.0.is_empty() || name.0.contains(&b'/'));
         refuse(no_name, "spare", "expected a name without a folder, such as tmux")?;
         refuse(self.spare.len() > MOST_SPARED, "spare", "at most 24 names can be spared")?;

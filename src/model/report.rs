@@ -174,6 +174,7 @@ impl Report {
 }
 
 impl Cause {
+    #[cfg(any(unix, test))]
     pub(crate) const ALL: [Cause; 12] = [
         Cause::ProviderExited,
         Cause::OwnerGone,

@@ -1,6 +1,10 @@
 //! The words in which the core and a platform talk about a running tree and its stop.
 
+#![cfg_attr(windows, allow(dead_code, reason = "some of it happens only where there are signals"))]
+
 use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
 
 use super::report::{Cause, Step};
 use super::signal::Signal;
@@ -19,7 +23,9 @@ pub(crate) enum Fate {
 
 /// How far down the tree the polite rung has come. At each stage, a process that ignores the
 /// signal is passed over in favour of its children.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub(crate) enum Reach {
     #[default]
     Root,
@@ -114,7 +120,7 @@ pub(crate) struct Caught {
 }
 
 /// How far a stop has come. A guard that takes over goes on from here, so no deadline restarts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub cause: Option<Cause>,
     /// The rung, and the end of its wait.

@@ -8,8 +8,6 @@ pub(crate) mod unix;
 pub(crate) mod windows;
 
 #[cfg(unix)]
-pub use unix::diagnosis::{Diagnosis, Mechanism};
-#[cfg(unix)]
 pub(crate) use unix::{
     Handle,
     census::Census,
@@ -30,11 +28,18 @@ pub(crate) use unix::{
 pub(crate) use windows::{
     Handle,
     census::Census,
+    channel::{Channel, Listener},
     connection::{Bell, Connection, Outputs},
     files::Files,
     host::{GuardProcess, Host},
+    owner::Owner,
+    pair::{Guard, Pair},
+    poller::Poller,
     processes::Processes,
     sidecar::SidecarWatch,
+    streams::{ProviderEnds, Streams},
+    tree::Tree,
+    tree::force::{Asker, Force},
 };
 
 /// The methods of the supervisor's side of the contract, without the names of their traits.

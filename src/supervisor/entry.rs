@@ -13,7 +13,7 @@ use crate::core::ladder::Ladder;
 use crate::model::error::{Error, StartError};
 use crate::model::plan::Plan;
 use crate::model::report::{Cause, Report, Step};
-use crate::platform::contract::pair::{Loss, Role, Succession};
+use crate::platform::contract::pair::{Loss, Role, Succession, Summoned};
 use crate::platform::prelude::*;
 use crate::platform::{Guard, Owner, Tree};
 
@@ -45,8 +45,7 @@ pub(super) fn run_pair(plan: Plan, mut reporter: Reporter, owner: io::Result<Own
         Ok(owner) if owner.is_gone() => Err(StartError::OwnerGone),
         found => found,
     };
-    let is_hosted = reporter.is_hosted();
-    let split = |owner| Guard::split(&setup.plan, owner, is_hosted, |guard| setup.id(guard));
+    let split = |owner| Guard::split(&setup.plan, owner, reporter.lines(), |guard| setup.id(guard));
     let guard = match owner.and_then(split) {
         Ok(Role::Supervisor(parts)) => return Supervisor::new(setup, reporter, *parts).supervise(),
         Ok(Role::Guard(guard)) => guard,
@@ -68,6 +67,20 @@ pub(super) fn run_pair(plan: Plan, mut reporter: Reporter, owner: io::Result<Own
             stop_without_a_loop(&setup.plan, &mut reporter, &loss, &mut tree, &error)
         }
     }
+}
+
+/// Becomes a supervisor and never returns, if a guard has started this process as one.
+pub(crate) fn supervise_if_summoned() {
+    let Some(summoned) = Guard::summoned() else { return };
+    Guard::become_guard(|| {
+        // Its guard says what there is to say.
+        let Ok(Summoned { plan, began, report, host, parts }) = summoned else {
+            return exit::failure();
+        };
+        let mut reporter = Reporter::going_on(began, report, host);
+        reporter.open_stderr(&plan);
+        Supervisor::new(Setup::new(plan), reporter, parts).supervise()
+    })
 }
 
 /// For a guard that has lost its supervisor and has nothing left to wait with.

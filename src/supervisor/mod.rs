@@ -24,4 +24,4 @@ mod reporter;
 mod setup;
 mod write_queue;
 
-pub(crate) use entry::exec;
+pub(crate) use entry::{exec, supervise_if_summoned};

@@ -56,6 +56,10 @@ impl Peers {
         self.connected.push(Peer { queue, decoder: Decoder::new(REQUEST_LIMIT), is_host });
     }
 
+    pub fn host(&self) -> Option<&Channel> {
+        self.connected.iter().find(|peer| peer.is_host).map(|host| &host.queue.channel)
+    }
+
     pub fn listen(&mut self, state: &Path, name: &str, stop_time: Duration, poller: &Poller) {
         let without = |error: &io::Error| log::warn!("there is no control socket: {error}");
         self.listener = Listener::listen(state, name, poller).inspect_err(without).ok();

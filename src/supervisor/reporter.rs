@@ -13,6 +13,7 @@ use crate::model::plan::Plan;
 use crate::model::report::{Ready, Report};
 use crate::model::stop::Moment;
 use crate::platform::contract::channel::Interest;
+use crate::platform::contract::pair::Lines;
 use crate::platform::contract::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Poller};
@@ -60,6 +61,19 @@ impl Reporter {
             has_said_ready: false,
             is_mid_line: None,
         }
+    }
+
+    /// For a supervisor that has been handed the [`lines`](Reporter::lines) of its guard.
+    pub fn going_on(epoch: Instant, report: Option<Channel>, host: Option<Channel>) -> Reporter {
+        let mut reporter =
+            Reporter { epoch, report: report.map(WriteQueue::new), ..Reporter::new() };
+        host.into_iter().for_each(|host| reporter.add_host(host));
+        reporter
+    }
+
+    pub fn lines(&self) -> Lines<'_> {
+        let report = self.report.as_ref().map(|report| &report.channel);
+        Lines { began: self.epoch, report, host: self.peers.host() }
     }
 
     pub fn add_host(&mut self, channel: Channel) {

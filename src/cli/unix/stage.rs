@@ -5,17 +5,11 @@ use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Child;
-use std::time::{Duration, Instant};
 
-use orphanless::{Diagnosis, OwnerWatch, Report};
+use orphanless::{Diagnosis, Report};
 
 use super::parts::{self, ANNOUNCED};
-use crate::proof::{Fate, Proof, TERM_GRACE_MS};
-
-/// The bound of each wait: far more than the ladder takes, so that a busy system still passes.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The resolution of the times. Not every backend has an event for another process's exit.
-const LOOK_EVERY: Duration = Duration::from_millis(1);
+use crate::proof::{self, Fate, PATIENCE, Proof, TERM_GRACE_MS};
 
 pub fn prove(diagnosis: &Diagnosis) -> Proof {
     // Without a subreaper, a helper that also drops its mark is beyond what is promised.
@@ -36,27 +30,9 @@ pub fn describe_proof(proof: &Proof) -> String {
 
 fn observe(drops_mark: bool) -> io::Result<(Vec<Fate>, Option<Report>)> {
     let mut stage = Stage::set(drops_mark)?;
-    let mut fates = stage.await_parts()?;
-    let watches: Vec<OwnerWatch> =
-        fates.iter().map(|fate| OwnerWatch::pid(fate.pid)).collect::<Result<_, _>>()?;
-    if let Some((fate, _)) = fates.iter().zip(&watches).find(|(_, watch)| watch.is_gone()) {
-        return Err(io::Error::other(format!("the {} was gone too early", fate.part)));
-    }
-
-    let killed = Instant::now();
-    stage.owner.kill().map_err(|error| io::Error::other(format!("SIGKILL is refused: {error}")))?;
-    // Once guard and supervisor are gone, nobody is left to stop the others.
-    let is_awaited = |fate: &Fate| fate.is_left() && !["provider", "helper"].contains(&fate.part);
-    while fates.iter().any(is_awaited) && killed.elapsed() < PATIENCE {
-        std::thread::sleep(LOOK_EVERY);
-        // Where there is no process table, a zombie cannot be told from the living.
-        let _watched_below = stage.owner.try_wait();
-        for (fate, watch) in fates.iter_mut().zip(&watches) {
-            if fate.is_left() && watch.is_gone() {
-                fate.gone_after_ms = Some(killed.elapsed().as_millis() as u64);
-            }
-        }
-    }
+    let mut fates =
+        proof::await_parts(&ANNOUNCED, (&mut stage.socket).lines().map_while(Result::ok))?;
+    proof::kill_and_watch(&mut stage.owner, &mut fates)?;
     Ok((fates, stage.last_report()))
 }
 
@@ -81,26 +57,6 @@ impl Stage {
         let mut owner = parts::owner(&options, drops_mark);
         owner.stdin(stream()?).stdout(stream()?).stderr(stream()?).env_remove("ORPHANLESS_LOG");
         Ok(Stage { owner: owner.spawn()?, socket: BufReader::new(ours) })
-    }
-
-    fn await_parts(&mut self) -> io::Result<Vec<Fate>> {
-        let mut fates = ANNOUNCED.map(|part| Fate { part, pid: 0, gone_after_ms: None });
-        let mut lines = (&mut self.socket).lines();
-        while let Some(silent) = fates.iter().find(|fate| fate.pid == 0) {
-            let Some(Ok(line)) = lines.next() else {
-                return Err(io::Error::other(format!("no word from the {}", silent.part)));
-            };
-            match line.split_once(' ') {
-                Some(("orphanless:", complaint)) => return Err(io::Error::other(complaint)),
-                Some((part, pid)) => {
-                    if let Some(fate) = fates.iter_mut().find(|fate| fate.part == part) {
-                        fate.pid = pid.parse().map_err(io::Error::other)?;
-                    }
-                }
-                None => {}
-            }
-        }
-        Ok(fates.into())
     }
 
     /// Of all that was written, only the `finished` event has the fields of a report.

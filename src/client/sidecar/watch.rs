@@ -56,6 +56,11 @@ impl OwnerWatch {
         Ok(self)
     }
 
+    /// The process that is watched. `None` if it was gone from the start, or is out of sight.
+    pub fn owner_pid(&self) -> Option<u32> {
+        self.0.owner().map(|pid| pid as u32)
+    }
+
     /// Whether the owner is gone. It does not block.
     pub fn is_gone(&self) -> bool {
         self.0.is_gone()

@@ -33,6 +33,9 @@ pub(crate) fn can_be_stop_signal(number: i32) -> bool {
     (1..=last).contains(&number) && !job_control.contains(&number)
 }
 
+pub(crate) const STOP_SIGNALS: &str = "expected a signal that can end a process, such as QUIT";
+pub(crate) const CAN_SPARE: bool = true;
+
 /// The status of a process that exited with `code`, of which Unix keeps eight bits.
 pub(crate) fn exited_with(code: u32) -> ExitStatus {
     ExitStatus::from_raw(i32::from(code as u8) << 8)

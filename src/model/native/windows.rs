@@ -73,6 +73,15 @@ pub(crate) fn signal_number(name: &str) -> Option<i32> {
     SIGNALS.iter().find(|signal| signal.1 == name).map(|signal| signal.0)
 }
 
+/// Ctrl-C is all that there is: by its own name, or by that of the default.
+pub(crate) fn can_be_stop_signal(number: i32) -> bool {
+    [SIGINT, SIGTERM].contains(&number)
+}
+
+pub(crate) const STOP_SIGNALS: &str = "Windows has only Ctrl-C, which is INT and the default";
+/// No process can leave a job.
+pub(crate) const CAN_SPARE: bool = false;
+
 /// The status of a process that exited with `code`.
 pub(crate) fn exited_with(code: u32) -> ExitStatus {
     ExitStatus::from_raw(code)

@@ -23,6 +23,7 @@ pub(crate) trait Census: Debug + Sized {
 }
 
 /// Which processes [`Census::find`] starts from.
+#[cfg_attr(windows, allow(dead_code, reason = "no tree outlives its supervisor there"))]
 pub(crate) struct Search<'a> {
     /// Those whose run id this accepts.
     pub by_id: &'a dyn Fn(&str) -> bool,

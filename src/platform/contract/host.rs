@@ -29,6 +29,7 @@ pub(crate) struct Handles<'a> {
     pub streams: [&'a Stream; 3],
     pub report: Option<&'a Handle>,
     /// What the provider inherits beside its streams, each under its number. Only Unix has any.
+    #[cfg_attr(windows, allow(dead_code))]
     pub passed: &'a [(i32, Arc<Handle>)],
 }
 

@@ -5,13 +5,14 @@
 
 use std::io;
 use std::process::ExitStatus;
+use std::time::Instant;
 
 use crate::model::error::StartError;
 use crate::model::identity::Identity;
 use crate::model::plan::Plan;
 use crate::model::signal::Signal;
 use crate::model::stop::{Caught, Progress};
-use crate::platform::{self, Owner, Poller, Tree};
+use crate::platform::{self, Channel, Owner, Poller, Tree};
 use crate::protocol::message::RunProcesses;
 use crate::protocol::run_id::RunId;
 
@@ -24,7 +25,26 @@ pub(crate) struct Parts {
     pub processes: RunProcesses,
 }
 
+/// What a guard has open and its supervisor goes on with.
+#[cfg_attr(unix, allow(dead_code, reason = "a fork copies them"))]
+pub(crate) struct Lines<'a> {
+    /// When the run began.
+    pub began: Instant,
+    pub report: Option<&'a Channel>,
+    pub host: Option<&'a Channel>,
+}
+
+/// A supervisor that is no fork of its guard, and has been handed all that a fork would have.
+pub(crate) struct Summoned {
+    pub plan: Plan,
+    pub began: Instant,
+    pub report: Option<Channel>,
+    pub host: Option<Channel>,
+    pub parts: Parts,
+}
+
 /// Which of the two this process has become.
+#[cfg_attr(windows, allow(dead_code, reason = "only the guard returns from a split"))]
 pub(crate) enum Role {
     Guard(Box<platform::Guard>),
     Supervisor(Box<Parts>),
@@ -93,13 +113,19 @@ pub(crate) trait Guard {
     /// Ends this process as `body` says. Nothing of its earlier code runs again.
     fn become_guard(body: impl FnOnce() -> ExitStatus) -> !;
 
-    /// Makes two processes of this one, and returns in both. `id` names the run after its guard.
+    /// Where there is no fork: `Some` in a process that a guard has started as its supervisor.
+    fn summoned() -> Option<io::Result<Summoned>> {
+        None
+    }
+
+    /// Makes two processes of this one, and returns in both, unless the supervisor is
+    /// [summoned](Guard::summoned). `id` names the run after its guard.
     ///
-    /// In a background run there is a third, which stands in for the guard until [`Pair::detach`].
+    /// In a background run there may be a third, which stands in for the guard until [`Pair::detach`].
     fn split(
         plan: &Plan,
         owner: Owner,
-        is_hosted: bool,
+        lines: Lines,
         id: impl FnOnce(Identity) -> RunId,
     ) -> Result<Role, StartError>;
 

@@ -2,9 +2,8 @@
 //! leaking into another that the host starts at the same time. The guard calls back on a named pipe.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io;
-use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
+use std::os::windows::io::{AsHandle, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,6 +12,7 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::processes::KILLED;
+use super::streams::open_null;
 use super::sys::listener::{self, Listener};
 use super::sys::process::Process;
 use super::sys::spawn::Console;
@@ -101,14 +101,17 @@ impl contract::Host for Host {
         Ok((listener::connect(name)?.as_handle().try_clone_to_owned()?, pid))
     }
 
+    fn answer_unconnected() -> io::Result<Vec<OsString>> {
+        Ok(std::env::args_os().collect())
+    }
+
     fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error> {
-        plan.report_fd = handles.report.map(|report| report.as_raw_handle() as i32);
+        let report = handles.report.map(OwnedHandle::try_clone).transpose();
+        let report = report.map_err(Error::while_trying("open the report"))?;
+        plan.report_fd = report.map(|report| report.into_raw_handle() as i32);
         let redirect = |(number, stream): (usize, &Stream)| match stream {
             Stream::Inherit | Stream::Piped => Ok(()),
-            Stream::Null => {
-                let null = File::options().read(true).write(true).open(r"\\.\NUL")?;
-                inherited::set_standard(number, null.into())
-            }
+            Stream::Null => inherited::set_standard(number, open_null()?),
             Stream::To(handle) => inherited::set_standard(number, handle.try_clone()?),
         };
         let mut streams = handles.streams.into_iter().enumerate();

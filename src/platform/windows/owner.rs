@@ -10,7 +10,8 @@ use super::processes::{Parent, parent_of};
 use super::sys::process::Process;
 use crate::model::identity::Pid;
 use crate::model::launcher::Invocation;
-use crate::platform::contract::owner::{Fate, WatchOwner};
+use crate::model::stop::Fate;
+use crate::platform::contract::owner::WatchOwner;
 
 /// One wait takes 64 handles, and others are waited for beside these.
 const MOST_LAUNCHERS: usize = 32;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
+use super::sys;
 use super::sys::process::{self, Process};
 use crate::model::identity::{Identity, Pid, PidScope};
 use crate::model::signal::Signal;
@@ -63,6 +64,16 @@ pub(crate) fn find(identity: Identity) -> io::Result<Option<Process>> {
         return Err(io::Error::other("only its pid is known"));
     }
     Ok((process.start()? == identity.start).then_some(process))
+}
+
+/// What a supervisor's job and one of its pipes are called, so that it can be found by its process.
+pub(crate) fn object_name(supervisor: Identity) -> String {
+    format!("{}.{}", supervisor.pid, supervisor.start)
+}
+
+/// A folder cannot be removed or renamed while any process works in it.
+pub(crate) fn leave_working_folder() {
+    let _only_a_courtesy = sys::fs::system_folder().and_then(std::env::set_current_dir);
 }
 
 /// The name of its executable's file.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::Bell;
-use super::hang_up::HangUpWatch;
 use super::owner::Owner;
+use super::streams::hang_up::HangUpWatch;
 use super::sys::event::{self, Event, Wake, Watch};
 use super::sys::stream::{self, Kind};
 use super::sys::{inherited, this};

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::windows::io::OwnedHandle;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::monitor::{self, Monitor};
 use super::sys::event::Wake;
@@ -20,8 +20,12 @@ struct State {
     /// Those in the queue, and those that the thread has taken but not yet written.
     unwritten: usize,
     failure: Option<i32>,
+    /// Whether it is a console that is to show UTF-8 as text.
+    shows_text: bool,
+    wake: Option<Wake>,
     is_awaited: bool,
     is_dropped: bool,
+    is_given_up: bool,
 }
 
 /// Dropping it closes the stream once all that was pushed has been written.
@@ -29,12 +33,23 @@ struct State {
 pub(crate) struct Writer {
     state: Arc<Monitor<State>>,
     /// The thread is started by the first byte, since many a stream never gets one.
-    unstarted: Option<(OwnedHandle, Wake)>,
+    unstarted: Option<OwnedHandle>,
 }
 
 impl Writer {
-    pub fn new(stream: OwnedHandle, wake: &Wake) -> Writer {
-        Writer { state: Arc::default(), unstarted: Some((stream, wake.clone())) }
+    pub fn new(stream: OwnedHandle) -> Writer {
+        Writer { state: Arc::default(), unstarted: Some(stream) }
+    }
+
+    /// For our own messages to a console.
+    pub fn show_text(&mut self) {
+        self.state.lock().shows_text = true;
+    }
+
+    /// A failure is followed by a wake, and so is the progress that has been waited for.
+    pub fn wake_with(&mut self, wake: &Wake) {
+        self.state.lock().wake = Some(wake.clone());
+        wake.wake();
     }
 
     /// It takes any amount: holding back is up to the caller.
@@ -48,12 +63,12 @@ impl Writer {
                 state.queue.extend_from_slice(bytes);
             }
         });
-        let Some((stream, wake)) = self.unstarted.take() else { return };
+        let Some(stream) = self.unstarted.take() else { return };
         let state = self.state.clone();
         let started = monitor::spawn(move || {
-            if let Err(error) = Blocking::new(stream).and_then(|it| carry(&it, &state, &wake)) {
+            if let Err(error) = Blocking::new(stream).and_then(|it| carry(&it, &state)) {
                 state.change(|state| state.failure = Some(native::errno_of(&error)));
-                wake.wake();
+                state.lock().wake.iter().for_each(Wake::wake);
             }
         });
         if let Err(error) = started {
@@ -76,12 +91,18 @@ impl Writer {
         self.state.lock().failure.map(io::Error::from_raw_os_error)
     }
 
-    /// For the very end, when there is nothing else to wait for.
-    pub fn flush_until(&self, deadline: Instant) {
+    /// Writes no more than is under way, and returns how much is not known to have been written.
+    pub fn give_up(self) -> usize {
         let mut state = self.state.lock();
-        while state.unwritten > 0 && state.failure.is_none() && Instant::now() < deadline {
-            state =
-                self.state.wait(state, Some(deadline.saturating_duration_since(Instant::now())));
+        state.is_given_up = true;
+        state.unwritten
+    }
+
+    /// Waits for progress, unless all has been written. It is for when there is no loop.
+    pub fn wait(&self, limit: Option<Duration>) {
+        let state = self.state.lock();
+        if state.unwritten > 0 && state.failure.is_none() {
+            drop(self.state.wait(state, limit));
         }
     }
 }
@@ -92,7 +113,7 @@ impl Drop for Writer {
     }
 }
 
-fn carry(stream: &Blocking, shared: &Monitor<State>, wake: &Wake) -> io::Result<()> {
+fn carry(stream: &Blocking, shared: &Monitor<State>) -> io::Result<()> {
     let mut taken = Vec::new();
     loop {
         let mut state = shared.lock();
@@ -104,23 +125,30 @@ fn carry(stream: &Blocking, shared: &Monitor<State>, wake: &Wake) -> io::Result<
         }
         taken.clear();
         std::mem::swap(&mut taken, &mut state.queue);
+        let shows_text = state.shows_text;
         drop(state);
 
         let mut rest = &taken[..];
         while !rest.is_empty() {
-            let count = stream.write(&rest[..rest.len().min(LONGEST_WRITE)])?;
+            if shared.lock().is_given_up {
+                return Ok(());
+            }
+            let piece = &rest[..rest.len().min(LONGEST_WRITE)];
+            let count = match shows_text.then(|| std::str::from_utf8(piece)) {
+                Some(Ok(text)) => stream.write_text(text).map(|()| piece.len())?,
+                Some(Err(_)) | None => stream.write(piece)?,
+            };
             if count == 0 {
                 // The pipe is full, and has been set not to wait.
                 std::thread::sleep(RETRY_AFTER);
             }
             rest = &rest[count..];
-            let is_awaited = shared.change(|state| {
+            shared.change(|state| {
                 state.unwritten -= count;
-                std::mem::take(&mut state.is_awaited)
+                if std::mem::take(&mut state.is_awaited) {
+                    state.wake.iter().for_each(Wake::wake);
+                }
             });
-            if is_awaited {
-                wake.wake();
-            }
         }
     }
 }

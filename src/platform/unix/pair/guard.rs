@@ -17,7 +17,7 @@ use crate::model::identity::{Identity, Pid};
 use crate::model::plan::Plan;
 use crate::model::stop::Origin;
 use crate::platform::contract::owner::WatchOwner as _;
-use crate::platform::contract::pair::{self as contract, Role, Succession};
+use crate::platform::contract::pair::{self as contract, Lines, Role, Succession};
 use crate::platform::unix::context::{self, Context};
 use crate::platform::unix::owner::Owner;
 use crate::platform::unix::shared_state::SharedState;
@@ -55,11 +55,11 @@ impl contract::Guard for Guard {
     fn split(
         plan: &Plan,
         mut owner: Owner,
-        is_hosted: bool,
+        lines: Lines,
         id: impl FnOnce(Identity) -> RunId,
     ) -> Result<Role, StartError> {
         os::pin_executable();
-        if is_hosted {
+        if lines.host.is_some() {
             os::set_name(c"orphanless");
         }
         let (ignored, mut front) = (context::take_ignored_signals(), None);
@@ -71,7 +71,7 @@ impl contract::Guard for Guard {
         let (link, other_end) =
             fd::socket_pair().map_err(StartError::while_trying("make a socket"))?;
         let id = id(table::identify(process::own_pid()));
-        let context = Rc::new(Context::new(plan, id, ignored, is_hosted)?);
+        let context = Rc::new(Context::new(plan, id, ignored, lines.host.is_some())?);
         let forked = process::fork_here().map_err(StartError::while_trying("start the supervisor"));
         let Some(supervisor) = forked? else {
             drop(link);

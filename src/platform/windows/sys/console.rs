@@ -2,16 +2,17 @@
 
 use std::io;
 use std::os::windows::io::{AsRawHandle, BorrowedHandle};
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use windows_sys::Win32::Foundation::{FALSE, TRUE};
 use windows_sys::Win32::System::Console::{
-    ATTACH_PARENT_PROCESS, AttachConsole, CTRL_BREAK_EVENT, CTRL_C_EVENT, FreeConsole,
-    GenerateConsoleCtrlEvent, GetConsoleMode, GetConsoleProcessList, SetConsoleCtrlHandler,
-    SetConsoleMode,
+    ATTACH_PARENT_PROCESS, AttachConsole, CONSOLE_SCREEN_BUFFER_INFO, CTRL_BREAK_EVENT,
+    CTRL_C_EVENT, FreeConsole, GenerateConsoleCtrlEvent, GetConsoleMode, GetConsoleProcessList,
+    GetConsoleScreenBufferInfo, SetConsoleCtrlHandler, SetConsoleMode,
 };
 use windows_sys::core::BOOL;
 
+use super::event::Wake;
 use super::{check, length};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,23 +23,31 @@ pub(crate) enum ConsoleEvent {
     Close,
 }
 
-type Handler = Box<dyn Fn(ConsoleEvent) + Send + Sync>;
+static CAUGHT: Mutex<(Vec<ConsoleEvent>, Option<Wake>)> = Mutex::new((Vec::new(), None));
 
-static HANDLER: OnceLock<Handler> = OnceLock::new();
+fn caught() -> MutexGuard<'static, (Vec<ConsoleEvent>, Option<Wake>)> {
+    CAUGHT.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
-/// Has `handler` called, on a thread that the system starts, in place of the end of the process.
-/// Only the first handler counts. Unlike ignoring Ctrl-C, it is not inherited.
-pub(crate) fn catch(handler: impl Fn(ConsoleEvent) + Send + Sync + 'static) -> io::Result<()> {
-    HANDLER.get_or_init(|| Box::new(handler));
+/// From now on an event is kept for [`take_events`], and does not end the process. Unlike ignoring
+/// Ctrl-C, this is not inherited.
+pub(crate) fn catch_events(wake: &Wake) -> io::Result<()> {
+    caught().1 = Some(wake.clone());
     // SAFETY: the function can run on any thread at any time.
     check(unsafe { SetConsoleCtrlHandler(Some(on_event), TRUE) })
 }
 
+pub(crate) fn take_events() -> Vec<ConsoleEvent> {
+    std::mem::take(&mut caught().0)
+}
+
+/// The system starts a thread for it.
 unsafe extern "system" fn on_event(event: u32) -> BOOL {
     let is_key = [CTRL_C_EVENT, CTRL_BREAK_EVENT].contains(&event);
-    if let Some(handler) = HANDLER.get() {
-        handler(if is_key { ConsoleEvent::Key } else { ConsoleEvent::Close });
-    }
+    let mut caught = caught();
+    caught.0.push(if is_key { ConsoleEvent::Key } else { ConsoleEvent::Close });
+    caught.1.iter().for_each(Wake::wake);
+    drop(caught);
     if is_key {
         return TRUE;
     }
@@ -61,11 +70,10 @@ pub(crate) fn attach(pid: u32) -> io::Result<()> {
     check(unsafe { AttachConsole(pid) })
 }
 
-/// A program of the GUI subsystem does not begin at its parent's console. For one that is at a
-/// console already, nothing changes.
-pub(crate) fn join_parent() {
+/// Fails if this process has a console already, or its parent has none.
+pub(crate) fn join_parent() -> io::Result<()> {
     // SAFETY: the call takes no pointer.
-    unsafe { AttachConsole(ATTACH_PARENT_PROCESS) };
+    check(unsafe { AttachConsole(ATTACH_PARENT_PROCESS) })
 }
 
 pub(crate) fn detach() {
@@ -97,6 +105,14 @@ pub(crate) fn mode(stream: BorrowedHandle<'_>) -> Option<u32> {
     let mut mode = 0;
     // SAFETY: the handle is open, and the pointer is to a `u32`.
     check(unsafe { GetConsoleMode(stream.as_raw_handle(), &mut mode) }).ok().map(|()| mode)
+}
+
+/// Whether the cursor stands behind some text.
+pub(crate) fn is_mid_line(output: BorrowedHandle<'_>) -> bool {
+    let mut screen = CONSOLE_SCREEN_BUFFER_INFO::default();
+    // SAFETY: the handle is open, and the pointer is to the type that the call fills.
+    let is_known = unsafe { GetConsoleScreenBufferInfo(output.as_raw_handle(), &mut screen) } != 0;
+    is_known && screen.dwCursorPosition.X > 0
 }
 
 pub(crate) fn set_mode(stream: BorrowedHandle<'_>, mode: u32) -> io::Result<()> {

@@ -7,7 +7,9 @@ use std::ptr::null;
 use std::sync::Arc;
 use std::time::Duration;
 
-use windows_sys::Win32::Foundation::{FALSE, TRUE, WAIT_FAILED, WAIT_OBJECT_0, WAIT_TIMEOUT};
+use windows_sys::Win32::Foundation::{
+    FALSE, FILETIME, TRUE, WAIT_FAILED, WAIT_OBJECT_0, WAIT_TIMEOUT,
+};
 use windows_sys::Win32::System::Threading::{
     CloseThreadpoolWait, CreateEventW, CreateThreadpoolWait, INFINITE, PTP_CALLBACK_INSTANCE,
     PTP_WAIT, ResetEvent, SetEvent, SetThreadpoolWait, WaitForMultipleObjects,
@@ -104,6 +106,17 @@ impl Watch {
         }
         let watch = Watch { wait, handle, _wake: wake };
         watch.arm();
+        Ok(watch)
+    }
+
+    /// Wakes once, when `delay` has passed.
+    pub fn after(delay: Duration, wake: &Wake) -> io::Result<Watch> {
+        let watch = Watch::new(Event::new()?.as_handle(), wake)?;
+        // In steps of 100 ns, and negative for a time from now.
+        let ticks = -((delay.as_nanos() / 100) as i64);
+        let limit = FILETIME { dwLowDateTime: ticks as u32, dwHighDateTime: (ticks >> 32) as u32 };
+        // SAFETY: as in `arm`, and the limit is copied.
+        unsafe { SetThreadpoolWait(watch.wait, watch.handle.as_raw_handle(), &limit) };
         Ok(watch)
     }
 

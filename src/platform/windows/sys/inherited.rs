@@ -5,6 +5,7 @@ use std::os::windows::io::{
     AsHandle, AsRawHandle, BorrowedHandle, FromRawHandle, IntoRawHandle, OwnedHandle,
 };
 use std::ptr::null_mut;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use windows_sys::Win32::Foundation::{
     ERROR_INVALID_HANDLE, GetHandleInformation, HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation,
@@ -47,6 +48,8 @@ pub(crate) fn standard(number: usize) -> io::Result<Option<OwnedHandle>> {
 /// Takes the three streams from this process, so that the other end of a pipe sees it close once
 /// the result is dropped. No child inherits them by itself.
 pub(crate) fn take_standard() -> io::Result<[Option<OwnedHandle>; 3]> {
+    // Before they are closed, since a descriptor can have the same handle as a stream.
+    drop(descriptors());
     let copies = [standard(0)?, standard(1)?, standard(2)?];
     let mut originals: Vec<HANDLE> = (0..3).filter_map(standard_handle).collect();
     // One handle can be two of the streams.
@@ -79,13 +82,45 @@ pub(super) fn startup_info() -> STARTUPINFOW {
 #[derive(Debug, Default)]
 pub(crate) struct Descriptors(Vec<Option<(u8, OwnedHandle)>>);
 
+/// What is left of the inherited ones.
+fn descriptors() -> MutexGuard<'static, Descriptors> {
+    static LEFT: LazyLock<Mutex<Descriptors>> = LazyLock::new(|| Descriptors::inherited().into());
+    LEFT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes what has been inherited under `number`, so that no child gets it: a descriptor of the C
+/// runtime if there is one, or else a handle with that value. A standard stream is copied, and stays.
+pub(crate) fn take_numbered(number: i32) -> io::Result<OwnedHandle> {
+    let invalid = || super::error(ERROR_INVALID_HANDLE);
+    let Some(index) = usize::try_from(number).map_err(|_| invalid())?.checked_sub(3) else {
+        return standard(number as usize)?.ok_or_else(invalid);
+    };
+    if let Some((_, handle)) = descriptors().0.get_mut(index).and_then(Option::take) {
+        return set_inheritable(handle.as_handle(), false).map(|()| handle);
+    }
+    let handle = number as isize as HANDLE;
+    if number % 4 != 0 || !is_inherited(handle) {
+        return Err(invalid());
+    }
+    // SAFETY: it is open. Something else may own it, so it is only copied.
+    let handle = unsafe { BorrowedHandle::borrow_raw(handle) };
+    set_inheritable(handle, false).and_then(|()| handle.try_clone_to_owned())
+}
+
+fn is_inherited(handle: HANDLE) -> bool {
+    flags_of(handle).is_some_and(|flags| flags & HANDLE_FLAG_INHERIT != 0)
+}
+
 impl Descriptors {
-    /// Only once in a process.
-    pub fn take_inherited() -> Descriptors {
+    /// Takes those that are left. Dropping them closes them.
+    pub fn take() -> Descriptors {
+        std::mem::take(&mut descriptors())
+    }
+
+    fn inherited() -> Descriptors {
         let mut seen: Vec<HANDLE> = (0..3).filter_map(standard_handle).collect();
         let own = |(flags, handle): (u8, HANDLE)| {
-            let is_inherited = flags_of(handle).is_some_and(|it| it & HANDLE_FLAG_INHERIT != 0);
-            if flags & OPEN == 0 || !is_inherited {
+            if flags & OPEN == 0 || !is_inherited(handle) {
                 return None;
             }
             let is_owned_already = seen.contains(&handle);
@@ -100,12 +135,6 @@ impl Descriptors {
             set_inheritable(owned.as_handle(), true).ok().map(|()| (flags, owned))
         };
         Descriptors(inherited_table().into_iter().skip(3).map(own).collect())
-    }
-
-    /// Takes one out, so that no child gets it.
-    pub fn remove(&mut self, number: usize) -> Option<OwnedHandle> {
-        let (_, handle) = self.0.get_mut(number.checked_sub(3)?)?.take()?;
-        set_inheritable(handle.as_handle(), false).ok().map(|()| handle)
     }
 
     /// `None` if there is no descriptor beyond the three streams.
@@ -146,7 +175,7 @@ fn inherited_table() -> Vec<(u8, HANDLE)> {
     parse().unwrap_or_default()
 }
 
-/// Takes a handle that was meant for this process, by its value. No child gets it.
+/// Takes a handle that another process of ours has given to this one, by its value.
 pub(crate) fn take(value: i32) -> io::Result<OwnedHandle> {
     let handle = value as isize as HANDLE;
     if value % 4 != 0 || flags_of(handle).is_none() {

@@ -53,10 +53,19 @@ impl Job {
         }
     }
 
+    pub fn unnamed() -> io::Result<Job> {
+        Job::with_limits(unnamed()?, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
+    }
+
     /// What its processes start is not in it.
     pub fn for_one_process() -> io::Result<Job> {
         let flags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
         Job::with_limits(unnamed()?, flags)
+    }
+
+    /// Its processes outlive it from now on.
+    pub fn release(self) -> io::Result<()> {
+        Job::with_limits(self.0, 0).map(drop)
     }
 
     fn with_limits(job: OwnedHandle, flags: u32) -> io::Result<Job> {

@@ -57,10 +57,19 @@ fn instance(name: &str, flags: u32, wake: Option<&Wake>) -> io::Result<Pipe> {
 
 /// Names of pipes are open to all users, so one that another user has made is refused.
 pub(crate) fn connect(name: &str) -> io::Result<Pipe> {
+    connect_with_tries(name, BUSY_TRIES)
+}
+
+/// The same for a caller that must not wait.
+pub(crate) fn connect_at_once(name: &str) -> io::Result<Pipe> {
+    connect_with_tries(name, 0)
+}
+
+fn connect_with_tries(name: &str, busy_tries: usize) -> io::Result<Pipe> {
     let path = text::wide(pipe::path(name))?;
     let open = || pipe::open(name, GENERIC_READ | GENERIC_WRITE, FILE_FLAG_OVERLAPPED);
     let mut opened = open();
-    for _ in 0..BUSY_TRIES {
+    for _ in 0..busy_tries {
         if opened.as_ref().is_err_and(|error| has_code(error, ERROR_PIPE_BUSY)) {
             // SAFETY: the path has its final NUL.
             unsafe { WaitNamedPipeW(path.as_ptr(), BUSY_WAIT_MS) };

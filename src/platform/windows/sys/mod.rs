@@ -14,6 +14,7 @@ pub(crate) mod pipe;
 pub(crate) mod process;
 pub(crate) mod security;
 pub(crate) mod spawn;
+mod startup;
 pub(crate) mod stream;
 pub(crate) mod tcp;
 pub(crate) mod text;

@@ -44,11 +44,6 @@ impl Operation {
         self.is_pending
     }
 
-    /// How many bytes the pending call was given.
-    pub fn pending_bytes(&self) -> usize {
-        if self.is_pending { self.buffer.len() } else { 0 }
-    }
-
     /// Signalled unless a call is under way.
     pub fn done(&self) -> BorrowedHandle<'_> {
         self.done.as_handle()

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
+use std::os::windows::io::{AsHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -132,11 +132,6 @@ impl Pipe {
 
     pub fn unread_bytes(&self) -> usize {
         stream::unread_bytes(self.handle.as_handle()).unwrap_or(0)
-    }
-
-    /// The bytes of a write that is still waiting for room.
-    pub fn unwritten_bytes(&self) -> usize {
-        self.writing.pending_bytes()
     }
 }
 

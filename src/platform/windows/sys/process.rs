@@ -46,8 +46,7 @@ impl Process {
     }
 
     pub fn own() -> io::Result<Process> {
-        // SAFETY: the handle that stands for this process is always valid.
-        unsafe { BorrowedHandle::borrow_raw(GetCurrentProcess()) }.try_clone_to_owned().map(Process)
+        super::this::handle().try_clone_to_owned().map(Process)
     }
 
     pub fn pid(&self) -> u32 {
@@ -222,7 +221,6 @@ pub(crate) struct Listed {
     pub pid: u32,
     /// As [`Process::parent_pid`].
     pub parent: u32,
-    pub name: OsString,
 }
 
 /// All processes, also those that cannot be opened.
@@ -236,11 +234,7 @@ pub(crate) fn table() -> io::Result<Vec<Listed>> {
         let read = if rows.is_empty() { Process32FirstW } else { Process32NextW };
         // SAFETY: the row states its own size.
         match check(unsafe { read(snapshot.as_raw_handle(), &mut row) }) {
-            Ok(()) => rows.push(Listed {
-                pid: row.th32ProcessID,
-                parent: row.th32ParentProcessID,
-                name: text::from_buffer(&row.szExeFile),
-            }),
+            Ok(()) => rows.push(Listed { pid: row.th32ProcessID, parent: row.th32ParentProcessID }),
             Err(error) if has_code(&error, ERROR_NO_MORE_FILES) => return Ok(rows),
             Err(error) => return Err(error),
         }

@@ -52,7 +52,7 @@ pub(crate) struct Spawn<'a> {
     /// have. Without, it inherits its streams alone.
     pub descriptors: Option<&'a Descriptors>,
     pub console: Console,
-    pub job: Option<&'a Job>,
+    pub job: &'a Job,
 }
 
 impl Spawn<'_> {
@@ -68,7 +68,7 @@ impl Spawn<'_> {
             |one: &Option<OwnedHandle>| one.as_ref().map_or(null_mut(), |h| h.as_raw_handle());
         let standard = streams.each_ref().map(raw);
         let listed: Vec<HANDLE> = standard.into_iter().filter(|one| !one.is_null()).collect();
-        let jobs = Vec::from_iter(self.job.map(|job| job.as_handle().as_raw_handle()));
+        let jobs = [self.job.as_handle().as_raw_handle()];
         let mut table = self.descriptors.and_then(|rest| rest.table_for_child(standard));
 
         let mut attributes = Attributes::new()?;

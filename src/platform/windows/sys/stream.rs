@@ -1,7 +1,7 @@
 //! Streams that somebody else has opened. Every call on one may block: on a synchronous handle
 //! even a question waits for a read that is under way, in whichever process.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
 
@@ -14,7 +14,7 @@ use windows_sys::Win32::Foundation::{
     NTSTATUS, STATUS_BUFFER_OVERFLOW, STATUS_END_OF_FILE, STATUS_PENDING, STATUS_PIPE_EMPTY,
 };
 use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_CHAR, FILE_TYPE_PIPE, GetFileType};
-use windows_sys::Win32::System::Console::GetConsoleMode;
+use windows_sys::Win32::System::Console::{GetConsoleMode, WriteConsoleW};
 use windows_sys::Win32::System::IO::{CancelIoEx, IO_STATUS_BLOCK};
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
 
@@ -41,11 +41,6 @@ pub(crate) fn kind(handle: BorrowedHandle<'_>) -> Kind {
             _ => Kind::File,
         }
     }
-}
-
-/// Whether a person reads it: at a console, or at the terminal of Git Bash, which is a pipe.
-pub(crate) fn is_terminal(handle: BorrowedHandle<'_>) -> bool {
-    handle.is_terminal()
 }
 
 /// Whether one is a copy of the other, as after `2>&1`.
@@ -131,6 +126,14 @@ impl Blocking {
             Err(error) if is_hang_up(&error) => Err(super::error(ERROR_BROKEN_PIPE)),
             written => written.map(|()| count),
         }
+    }
+
+    /// For a console, which would read the bytes of a write in a code page of its own.
+    pub fn write_text(&self, text: &str) -> io::Result<()> {
+        let units: Vec<u16> = text.encode_utf16().collect();
+        let (console, size) = (self.handle.as_raw_handle(), length(&units));
+        // SAFETY: the text has the length that is stated, and the count is a `u32`.
+        check(unsafe { WriteConsoleW(console, units.as_ptr(), size, &mut 0, null()) })
     }
 
     fn complete(

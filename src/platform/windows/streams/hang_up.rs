@@ -5,10 +5,10 @@ use std::os::windows::io::{AsHandle, OwnedHandle};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::monitor::{self, Monitor};
 use super::reader::ASK_EVERY;
-use super::sys::event::Wake;
-use super::sys::stream;
+use crate::platform::windows::monitor::{self, Monitor};
+use crate::platform::windows::sys::event::Wake;
+use crate::platform::windows::sys::stream;
 
 /// The first answer is waited for, unless a read that is under way holds it up.
 const FIRST_ANSWER: Duration = Duration::from_millis(100);

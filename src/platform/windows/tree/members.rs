@@ -8,9 +8,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 
-use super::sys::job::Job;
-use super::sys::process::Process;
-use super::sys::{fs, text};
+use crate::model::report::{Report, Survivor, Verdict};
+use crate::platform::windows::processes::{KILLED, identity_of, name_of};
+use crate::platform::windows::sys::job::Job;
+use crate::platform::windows::sys::process::Process;
+use crate::platform::windows::sys::{fs, text};
 
 /// How often the list is read in one look, while all that it names end before they can be opened.
 const READINGS: usize = 8;
@@ -105,6 +107,37 @@ impl Members {
     /// Those of the last look that have not exited.
     pub fn running(&self) -> impl Iterator<Item = &Process> {
         self.programs().filter(|process| !process.has_exited())
+    }
+
+    /// The member that has started `child`, if that still runs.
+    pub fn parent_of(&self, child: &Process) -> Option<&Process> {
+        let Member::Program(parent) = self.known.get(&child.parent_pid().ok()?)? else {
+            return None;
+        };
+        (!parent.has_exited() && !parent.is_younger_than(child).ok()?).then_some(parent)
+    }
+
+    /// Terminates all, the console hosts too. Only the next look shows which have gone.
+    pub fn kill(&self) -> io::Result<()> {
+        // One by one first, since a job's victims exit with 0 under Wine.
+        self.running().for_each(|process| drop(process.terminate(KILLED)));
+        self.job.terminate(KILLED)
+    }
+
+    /// Writes the last look into `report`, as its verdict on the tree.
+    pub fn judge(&self, report: &mut Report) {
+        let survivor = |pid, name, why: &str, start| Survivor { pid, name, why: why.into(), start };
+        let pending = |it: &Process| {
+            survivor(it.pid(), name_of(it), "termination pending", identity_of(it).start)
+        };
+        let closed = self.closed().map(|pid| survivor(pid, String::new(), "EACCES", 0));
+        report.survivors.clear();
+        report.add_survivors(self.running().map(pending).chain(closed).collect());
+        report.tree = Some(match (self.is_empty, report.survivors.is_empty()) {
+            (true, _) => Verdict::Exited,
+            (false, true) => Verdict::Unverifiable,
+            (false, false) => Verdict::Live,
+        });
     }
 
     /// Those of the last look that cannot be opened.

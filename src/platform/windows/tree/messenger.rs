@@ -10,15 +10,14 @@ use std::io::{self, Read};
 use std::os::windows::io::AsHandle;
 use std::time::{Duration, SystemTime};
 
-use super::role::Role;
-use super::sys::desktop::Desktop;
-use super::sys::event::Wake;
-use super::sys::job::Job;
-use super::sys::pipe::Pipe;
-use super::sys::process::Process;
-use super::sys::spawn::{Console, Spawn};
-use super::sys::{console, inherited};
-use super::writer::Writer;
+use crate::platform::windows::role::Role;
+use crate::platform::windows::sys::desktop::Desktop;
+use crate::platform::windows::sys::job::Job;
+use crate::platform::windows::sys::pipe::Pipe;
+use crate::platform::windows::sys::process::Process;
+use crate::platform::windows::sys::spawn::{Console, Spawn};
+use crate::platform::windows::sys::{console, inherited};
+use crate::platform::windows::writer::Writer;
 
 /// A process joins its console only in its own start-up, so one this young is tried again.
 const YOUNG: Duration = Duration::from_secs(1);
@@ -45,10 +44,10 @@ impl Messenger {
             streams: [Some(stdin.as_handle()), None, None],
             descriptors: None,
             console: Console::None,
-            job: Some(&job),
+            job: &job,
         }
         .start()?;
-        let orders = Writer::new(pipe.as_handle().try_clone_to_owned()?, &Wake::new(|| {}));
+        let orders = Writer::new(pipe.as_handle().try_clone_to_owned()?);
         let mut messenger = Messenger { orders, _job: job };
         messenger.send([process.give(tree.as_handle())? as u32].into_iter().chain(ours));
         Ok(messenger)

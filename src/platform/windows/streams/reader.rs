@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::ERROR_OPERATION_ABORTED;
 
-use super::monitor::{self, Monitor};
-use super::sys::event::Wake;
-use super::sys::has_code;
-use super::sys::pipe::CAPACITY;
-use super::sys::stream::{self, Blocking};
+use crate::platform::windows::monitor::{self, Monitor};
+use crate::platform::windows::sys::event::Wake;
+use crate::platform::windows::sys::has_code;
+use crate::platform::windows::sys::pipe::CAPACITY;
+use crate::platform::windows::sys::stream::{self, Blocking};
 
 /// Nothing but a read announces that a writer has gone. A pipe that is not being read is asked.
 pub(crate) const ASK_EVERY: Duration = Duration::from_millis(50);

@@ -1,0 +1,207 @@
+//! The provider's three streams: which are relayed, and what becomes of them in a stop.
+
+pub(super) mod hang_up;
+mod input;
+mod output;
+mod reader;
+
+use std::fs::File;
+use std::io;
+use std::os::windows::io::{AsHandle, BorrowedHandle, OwnedHandle};
+use std::time::Duration;
+
+use super::poller::Poller;
+use super::sys::inherited;
+use super::sys::stream::{self, Kind};
+use crate::model::plan::Plan;
+use crate::model::policy::{Lifetime, StdioMode};
+use crate::platform::contract::streams::{self as contract, OutputTap, StreamNews};
+use hang_up::HangUpWatch;
+use input::Input;
+use output::Output;
+
+const OUTPUT_NAMES: [&str; 2] = ["stdout", "stderr"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Streams {
+    input: Option<Input>,
+    /// The stdin of a session that is handed over, which only its end is wanted of.
+    watched_input: Option<HangUpWatch>,
+    has_told_input_end: bool,
+    outputs: [Option<Output>; 2],
+    /// Whether stdout's relay carries stderr too.
+    is_merged: bool,
+}
+
+/// The provider's three streams.
+#[derive(Debug, Default)]
+pub(crate) struct ProviderEnds([Option<OwnedHandle>; 3]);
+
+impl ProviderEnds {
+    pub(super) fn as_streams(&self) -> [Option<BorrowedHandle<'_>>; 3] {
+        self.0.each_ref().map(|end| end.as_ref().map(AsHandle::as_handle))
+    }
+}
+
+pub(super) fn open_null() -> io::Result<OwnedHandle> {
+    File::options().read(true).write(true).open(r"\\.\NUL").map(OwnedHandle::from)
+}
+
+impl Streams {
+    fn outputs(&mut self) -> impl Iterator<Item = &mut Output> {
+        self.outputs.iter_mut().flatten()
+    }
+
+    fn stderr(&self) -> Option<&Output> {
+        self.outputs[usize::from(!self.is_merged)].as_ref()
+    }
+
+    /// Returns what the provider gets in place of `stdin`.
+    fn open_input(
+        &mut self,
+        stdin: OwnedHandle,
+        plan: &Plan,
+        poller: &Poller,
+    ) -> io::Result<OwnedHandle> {
+        let wake = poller.wake_for_streams();
+        match (stream::kind(stdin.as_handle()), plan.policy.lifetime) {
+            // The console goes back to the shell, and what is typed there is not for the provider.
+            (Kind::Console, _) if plan.background => open_null(),
+            (Kind::Pipe, Lifetime::Session) if plan.stdio == StdioMode::Direct => {
+                self.watched_input = Some(HangUpWatch::new(stdin.try_clone()?, &wake)?);
+                Ok(stdin)
+            }
+            (Kind::Pipe, Lifetime::Session) => {
+                let (input, theirs) = Input::new(stdin, &wake)?;
+                self.input = Some(input);
+                Ok(theirs)
+            }
+            _ => Ok(stdin),
+        }
+    }
+}
+
+impl contract::Streams for Streams {
+    fn open(
+        plan: &Plan,
+        tap: &impl OutputTap,
+        poller: &Poller,
+    ) -> io::Result<(Streams, ProviderEnds)> {
+        let (mut streams, [stdin, stdout, stderr]) =
+            (Streams::default(), inherited::take_standard()?);
+        let stdin = stdin.map(|stdin| streams.open_input(stdin, plan, poller)).transpose()?;
+        let is_to_relay =
+            |output: usize, stream: &OwnedHandle| match stream::kind(stream.as_handle()) {
+                // A provider in the background has a console of its own, and could not write to ours.
+                Kind::Console if plan.background => true,
+                _ if plan.stdio == StdioMode::Direct => false,
+                kind => kind == Kind::Pipe || tap.wants(output),
+            };
+        // Through two pipes, lines that go to one place would change their order.
+        let is_one_place = stdout.as_ref().zip(stderr.as_ref()).is_some_and(|(stdout, stderr)| {
+            let both = [stdout, stderr].map(AsHandle::as_handle);
+            stream::are_the_same(both[0], both[1]) || both.map(stream::kind) == [Kind::Console; 2]
+        });
+        let mut ends = [stdout, stderr];
+        for output in 0..2 {
+            // Nobody reads it, but an option needs its bytes.
+            if ends[output].is_none() && tap.wants(output) {
+                ends[output] = Some(open_null()?);
+            }
+            let Some(stream) = ends[output].take_if(|it| is_to_relay(output, it)) else { continue };
+            streams.is_merged = streams.outputs[0].is_some() && is_one_place && !plan.keep_tail;
+            if streams.is_merged {
+                ends[1] = ends[0].as_ref().map(OwnedHandle::try_clone).transpose()?;
+            } else {
+                let (relay, theirs) = Output::new(stream, &poller.wake_for_streams())?;
+                (streams.outputs[output], ends[output]) = (Some(relay), Some(theirs));
+            }
+        }
+        let [stdout, stderr] = ends;
+        Ok((streams, ProviderEnds([stdin, stdout, stderr])))
+    }
+
+    fn pump(&mut self, tap: &mut impl OutputTap, _: &mut Poller) -> StreamNews {
+        let mut news = StreamNews::default();
+        match self.input.as_mut().map(Input::pump) {
+            Some(Ok(has_moved)) => news.has_moved_bytes = has_moved,
+            Some(Err(error)) => {
+                news.input_failure = Some(format!("stdin cannot be relayed: {error}"))
+            }
+            None => {}
+        }
+        let has_hung_up = self.input.as_ref().is_some_and(Input::has_hung_up)
+            || self.watched_input.as_ref().is_some_and(HangUpWatch::has_hung_up);
+        news.input_ended = has_hung_up && !std::mem::replace(&mut self.has_told_input_end, true);
+
+        for (output, relay) in self.outputs.iter_mut().enumerate() {
+            let Some(relay) = relay else { continue };
+            let (is_wanted, was_read) = (tap.wants(output), relay.is_read());
+            news.has_moved_bytes |=
+                relay.pump(|bytes| if is_wanted { tap.see(output, bytes) } else { bytes.len() });
+            if relay.is_read() && !was_read {
+                tap.end_line(output);
+            }
+            news.output_broken |= relay.breakage().is_some();
+        }
+        tap.foresee(|| self.outputs.iter().flatten().map(Output::backlog).sum());
+        news.stderr_closed = self.stderr().is_none_or(Output::has_ended);
+        news
+    }
+
+    /// Every turn looks at every stream.
+    fn catch_up(&mut self) {}
+
+    fn next_turn(&self) -> Option<Duration> {
+        self.outputs.iter().flatten().any(Output::has_more).then_some(Duration::ZERO)
+    }
+
+    fn end_broken_outputs(&mut self, discard: bool, _: &Poller) -> Vec<String> {
+        let mut failures = Vec::new();
+        for (relay, name) in self.outputs.iter_mut().zip(OUTPUT_NAMES) {
+            let Some(relay) = relay else { continue };
+            let Some(error) = relay.breakage() else { continue };
+            if error.kind() != io::ErrorKind::BrokenPipe {
+                failures.push(format!("{name} cannot be written: {error}"));
+            }
+            if discard { relay.discard() } else { relay.close() }
+        }
+        failures
+    }
+
+    fn abandon(&mut self, output: usize) {
+        self.outputs.get_mut(output).into_iter().flatten().for_each(Output::abandon);
+    }
+
+    /// A pipe's size is fixed by whoever makes it.
+    fn make_room(&mut self) {}
+
+    fn is_held_up(&self) -> bool {
+        self.outputs.iter().flatten().any(Output::is_held_up)
+    }
+
+    /// No buffer grows with the load.
+    fn shrink(&mut self) {}
+
+    fn end_input(&mut self, _: &Poller) {
+        self.input.iter_mut().for_each(Input::end_after_queued);
+    }
+
+    fn begin_drain(&mut self, _: &Poller) {
+        (self.input, self.watched_input) = (None, None);
+        self.outputs().for_each(Output::end_after_queued);
+    }
+
+    fn is_drained(&self) -> bool {
+        self.outputs.iter().flatten().all(Output::has_ended)
+    }
+
+    fn stderr_is_mid_line(&self) -> bool {
+        self.stderr().is_some_and(Output::is_mid_line)
+    }
+
+    fn close(&mut self, _: &Poller) -> (u64, bool) {
+        let losses = self.outputs().map(Output::give_up);
+        losses.fold((0, false), |(dropped, lost), loss| (dropped + loss.0, lost || loss.1))
+    }
+}

@@ -1,0 +1,175 @@
+//! Carries one output from the provider's pipe to the owner's stream, in fixed memory.
+
+use std::io::{self, Read};
+use std::os::windows::io::OwnedHandle;
+use std::time::{Duration, Instant};
+
+use crate::platform::windows::sys::event::{Wake, Watch};
+use crate::platform::windows::sys::pipe::{CAPACITY, Pipe};
+use crate::platform::windows::writer::Writer;
+
+/// Bounds the work of one turn, so that a flood cannot starve a deadline or another stream.
+const READS_A_TURN: usize = 16;
+/// A write does not say whether it is slow or stuck. One to an abandoned reader gets this long.
+const STALL: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(super) struct Output {
+    source: Option<Pipe>,
+    /// Without one, what is read is discarded.
+    sink: Option<Writer>,
+    buffer: Vec<u8>,
+    /// How much more is to be read before the stream counts as ended.
+    remaining: Option<usize>,
+    /// Whether a turn has ended with more to read.
+    has_more: bool,
+    is_abandoned: bool,
+    /// What the sink had yet to write when that last changed, and when that was.
+    progress: (usize, Instant),
+    reminder: Option<Watch>,
+    wake: Wake,
+    is_mid_line: bool,
+    dropped: u64,
+    failed_its_reader: bool,
+}
+
+impl Output {
+    /// Also returns the provider's end.
+    pub fn new(stream: OwnedHandle, wake: &Wake) -> io::Result<(Output, OwnedHandle)> {
+        let ((mut source, theirs), mut sink) = (Pipe::from_child()?, Writer::new(stream));
+        source.wake_with(wake)?;
+        sink.wake_with(wake);
+        let output = Output {
+            source: Some(source),
+            sink: Some(sink),
+            buffer: vec![0; CAPACITY],
+            remaining: None,
+            has_more: false,
+            is_abandoned: false,
+            progress: (0, Instant::now()),
+            reminder: None,
+            wake: wake.clone(),
+            is_mid_line: false,
+            dropped: 0,
+            failed_its_reader: false,
+        };
+        Ok((output, theirs))
+    }
+
+    /// `tap` sees each piece, and says how much of its start is to be delivered. Returns whether
+    /// anything has been read.
+    pub fn pump(&mut self, mut tap: impl FnMut(&[u8]) -> usize) -> bool {
+        if self.is_abandoned && self.has_stalled() {
+            self.failed_its_reader = true;
+            self.discard();
+        }
+        let reads = (0..READS_A_TURN).take_while(|_| self.read(&mut tap)).count();
+        self.has_more = reads == READS_A_TURN;
+        if self.source.is_none() {
+            self.sink.take_if(|sink| sink.is_down_to(0));
+        }
+        self.progress = if reads > 0 { (self.unwritten(), Instant::now()) } else { self.progress };
+        let may_stall = self.is_abandoned && self.unwritten() > 0;
+        self.reminder = may_stall.then(|| Watch::after(STALL, &self.wake).ok()).flatten();
+        reads > 0
+    }
+
+    fn read(&mut self, tap: &mut impl FnMut(&[u8]) -> usize) -> bool {
+        // One piece waits while the one before it is written, and the writer is held back behind it.
+        let has_room = |sink: &Writer| sink.failure().is_none() && sink.is_down_to(CAPACITY / 2);
+        let room = self.remaining.unwrap_or(CAPACITY).min(CAPACITY);
+        let Some(source) = self.source.as_mut().filter(|_| self.sink.iter().all(has_room)) else {
+            return false;
+        };
+        let count = match source.read(&mut self.buffer[..room]) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
+            Ok(0) | Err(_) => {
+                (self.source, self.buffer) = (None, Vec::new());
+                return false;
+            }
+            Ok(count) => count,
+        };
+        self.remaining = self.remaining.map(|remaining| remaining - count);
+        let admitted = tap(&self.buffer[..count]).min(count);
+        let delivered = &self.buffer[..if self.sink.is_some() { admitted } else { 0 }];
+        self.sink.iter_mut().for_each(|sink| sink.push(delivered));
+        self.is_mid_line = delivered.last().map_or(self.is_mid_line, |&last| last != b'\n');
+        self.dropped += (count - delivered.len()) as u64;
+        true
+    }
+
+    fn unwritten(&self) -> usize {
+        self.sink.as_ref().map_or(0, Writer::unwritten)
+    }
+
+    fn has_stalled(&mut self) -> bool {
+        let unwritten = self.unwritten();
+        if unwritten != self.progress.0 {
+            self.progress = (unwritten, Instant::now());
+        }
+        unwritten > 0 && self.progress.1.elapsed() >= STALL
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.has_more
+    }
+
+    /// Whether the provider has closed its end, and all has been read.
+    pub fn is_read(&self) -> bool {
+        self.source.is_none()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.source.is_none() && self.sink.is_none()
+    }
+
+    /// `BrokenPipe` where the reader has gone. The relay stands still until it is told what to do.
+    pub fn breakage(&self) -> Option<io::Error> {
+        self.sink.as_ref()?.failure()
+    }
+
+    pub fn is_held_up(&self) -> bool {
+        self.sink.as_ref().is_some_and(|sink| !sink.is_down_to(0))
+    }
+
+    /// What the provider has written that no tap has seen.
+    pub fn backlog(&self) -> usize {
+        let queued = |source: &Pipe| self.remaining.unwrap_or_else(|| source.unread_bytes());
+        self.source.as_ref().map_or(0, queued)
+    }
+
+    pub fn is_mid_line(&self) -> bool {
+        self.is_mid_line
+    }
+
+    /// From now on what the reader does not take is discarded.
+    pub fn abandon(&mut self) {
+        (self.is_abandoned, self.has_more) = (true, true);
+    }
+
+    /// Ends the stream after what has been written to it so far. Waiting for its real end would
+    /// wait for every process that still holds it.
+    pub fn end_after_queued(&mut self) {
+        (self.remaining, self.has_more) = (Some(self.backlog()), true);
+    }
+
+    /// Closes the sink, and goes on reading so that the provider notices nothing.
+    pub fn discard(&mut self) {
+        self.dropped += self.sink.take().map_or(0, Writer::give_up) as u64;
+        self.has_more = true;
+    }
+
+    /// Closes both ends. The provider finds a closed pipe.
+    pub fn close(&mut self) {
+        self.discard();
+        self.dropped += self.backlog() as u64;
+        (self.source, self.has_more) = (None, false);
+    }
+
+    /// Returns how much was never delivered, and whether a reader that was still there has lost any.
+    pub fn give_up(&mut self) -> (u64, bool) {
+        let (had_reader, before) = (self.sink.is_some() && self.breakage().is_none(), self.dropped);
+        self.close();
+        (self.dropped, self.failed_its_reader || (had_reader && self.dropped > before))
+    }
+}
