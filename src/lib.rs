@@ -71,6 +71,8 @@ pub use model::diagnosis::{Diagnosis, Mechanism};
 pub use model::error::Error;
 pub use model::policy::{Close, Lifetime, StdioMode, StopOrder};
 pub use model::ready::ReadyPort;
-pub use model::report::{Cause, Leftovers, Ready, Report, Spared, Step, Survivor, Verdict};
+pub use model::report::{
+    Cause, Leftovers, Ready, Report, Spared, SpawnFailure, Step, Survivor, Verdict,
+};
 pub use model::signal::Signal;
 pub use registry::sweep::Swept;

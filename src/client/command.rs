@@ -16,7 +16,7 @@ use crate::model::policy::{Close, Lifetime, StdioMode, StopOrder};
 use crate::model::ready::ReadyPort;
 use crate::model::report::Report;
 use crate::model::signal::Signal;
-use crate::platform::contract::host::{HOST_VARIABLE, Handles, Host as _, Stream};
+use crate::platform::contract::host::{Handles, Host as _, Stream};
 use crate::platform::{Handle, Host};
 use crate::supervisor;
 
@@ -468,32 +468,5 @@ impl Command {
         }
         let prepare = |mut plan| Host::take_over(&handles, &mut plan).map(|()| plan);
         self.whole_plan().and_then(prepare).map_or_else(|error| error, supervisor::exec)
-    }
-}
-
-/// Takes over the program, the arguments, the changes to the environment with `env_clear`, and the
-/// working folder.
-///
-/// The standard library does not show the rest, so **set it again**: the three streams, and on
-/// Unix `uid`, `gid`, `arg0` and `process_group`. A `pre_exec` closure is not run, and on Windows
-/// a `raw_arg` is quoted like any other argument.
-///
-/// ```
-/// let mut theirs = std::process::Command::new("git");
-/// theirs.arg("status").env("LANG", "C");
-/// let ours = orphanless::Command::from(theirs);
-/// assert_eq!(ours.get_program(), "git");
-/// ```
-impl From<std::process::Command> for Command {
-    fn from(mut theirs: std::process::Command) -> Command {
-        let mut ours = Command::new(theirs.get_program());
-        ours.args.extend(theirs.get_args().map(OsStr::to_owned));
-        ours.env
-            .extend(theirs.get_envs().map(|(name, value)| (name.into(), value.map(Into::into))));
-        ours.cwd = theirs.get_current_dir().map(Path::to_owned);
-        // There is no getter for `env_clear`, but after it a removal needs no entry, and gets none.
-        theirs.env_remove(HOST_VARIABLE);
-        ours.plan.env_clear = !theirs.get_envs().any(|(name, _)| name == HOST_VARIABLE);
-        ours
     }
 }

@@ -4,6 +4,7 @@ mod bridge;
 pub(crate) mod child;
 pub(crate) mod closer;
 pub(crate) mod command;
+mod from_std;
 pub(crate) mod init;
 pub(crate) mod link;
 mod output;

@@ -1,5 +1,6 @@
 //! What the library offers on Linux and macOS only.
 
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use super::child::Child;
 use super::command::Command;
 use super::sidecar::watch::OwnerWatch;
 use crate::model::error::Error;
+use crate::model::plan::Bytes;
 use crate::model::signal::Signal;
 use crate::platform::unix::sys::fd::{self, STDERR};
 use crate::platform::unix::sys::{os, table};
@@ -14,6 +16,49 @@ use crate::protocol::message::Request;
 
 /// Only on Unix.
 impl Command {
+    /// Runs the child as this user, with no supplementary groups. The supervisor and the
+    /// [stop hook](Command::on_stop) stay who they are.
+    pub fn uid(&mut self, id: u32) -> &mut Command {
+        self.plan.unix.uid = Some(id);
+        self
+    }
+
+    /// Runs the child with this group.
+    pub fn gid(&mut self, id: u32) -> &mut Command {
+        self.plan.unix.gid = Some(id);
+        self
+    }
+
+    /// Sets the child's `argv[0]`, which is otherwise the program.
+    pub fn arg0(&mut self, name: impl AsRef<OsStr>) -> &mut Command {
+        self.plan.unix.arg0 = Some(Bytes::of(name));
+        self
+    }
+
+    /// Starts the child in a session of its own, with its [`stdin`](Command::stdin) as the
+    /// controlling terminal. A shell then has job control, `/dev/tty` opens, and a Ctrl-C that is
+    /// written to the terminal reaches the job in its foreground.
+    ///
+    /// Stdin has to be the slave side of a pseudo-terminal that no other session has. As the
+    /// command holds its streams open, drop it before you wait for the end of the master side.
+    ///
+    /// ```no_run
+    /// # fn start(slave: std::os::fd::OwnedFd) -> std::io::Result<()> {
+    /// let shell = orphanless::Command::new("bash")
+    ///     .stdout(slave.try_clone()?)
+    ///     .stderr(slave.try_clone()?)
+    ///     .stdin(slave)
+    ///     .controlling_terminal()
+    ///     // An interactive shell ignores SIGTERM.
+    ///     .stop_signal(orphanless::Signal::HUP)
+    ///     .spawn()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn controlling_terminal(&mut self) -> &mut Command {
+        self.plan.unix.takes_terminal = true;
+        self
+    }
+
     /// Writes the run's events to this file, pipe or socket as JSON Lines. As with a
     /// [`Stdio`](crate::Stdio), the command holds it open until it is dropped.
     pub fn report_fd(&mut self, descriptor: impl Into<OwnedFd>) -> &mut Command {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::native::{NOT_FOUND, errno_name, errno_of};
 use super::plan::{Bytes, Plan};
-use super::report::{Cause, Report, shortened};
+use super::report::{Cause, Report, SpawnFailure, shortened};
 use super::signal::Signal;
 
 /// Why a call failed. It converts into an [`io::Error`] of the kind that [`kind`](Error::kind)
@@ -257,18 +257,39 @@ impl StartError {
         }
     }
 
+    /// The error number and the kind of a failed spawn.
+    fn failure(&self) -> Option<(i32, SpawnFailure)> {
+        Some(match *self {
+            StartError::Exec { errno: NOT_FOUND } => (NOT_FOUND, SpawnFailure::ProgramNotFound),
+            StartError::Exec { errno } => (errno, SpawnFailure::CannotStart),
+            StartError::Interpreter { .. } => (NOT_FOUND, SpawnFailure::InterpreterNotFound),
+            StartError::Folder { errno } => match io::Error::from_raw_os_error(errno).kind() {
+                io::ErrorKind::NotFound => (errno, SpawnFailure::CwdNotFound),
+                _ => (errno, SpawnFailure::CwdUnusable),
+            },
+            StartError::System { errno, .. } => (errno, SpawnFailure::Other),
+            _ => return None,
+        })
+    }
+
+    pub fn add_to(&self, report: &mut Report, plan: &Plan) {
+        report.add_error(&self.to_error(plan).to_string());
+        (report.errno, report.error_kind) =
+            self.failure().map(|(errno, kind)| (errno_name(errno), kind)).unzip();
+    }
+
     /// The line for stderr, without the program's name in front.
     pub fn to_message(&self, plan: &Plan) -> String {
         let error = self.to_error(plan);
-        let errno = match self {
-            StartError::Exec { errno } | StartError::Folder { errno } => *errno,
-            StartError::System { errno, .. } => *errno,
-            StartError::Interpreter { .. } => NOT_FOUND,
-            StartError::OwnerGone => return format!("{error} with --owner-pid"),
-            StartError::KeyHeld { .. } => return format!("{error} (--key-wait waits for a key)"),
-            _ => return error.to_string(),
+        let hint = match self {
+            StartError::Folder { .. } => "; check --cwd",
+            StartError::OwnerGone => " with --owner-pid",
+            StartError::KeyHeld { .. } => " (--key-wait waits for a key)",
+            _ => "",
         };
-        let hint = if matches!(self, StartError::Folder { .. }) { "; check --cwd" } else { "" };
-        format!("spawn failed [{}]: {error}{hint}", errno_name(errno))
+        match self.failure() {
+            Some((errno, _)) => format!("spawn failed [{}]: {error}{hint}", errno_name(errno)),
+            None => format!("{error}{hint}"),
+        }
     }
 }

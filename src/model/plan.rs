@@ -97,6 +97,19 @@ pub(crate) struct Plan {
     pub ready_url: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub background: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unix: UnixOptions,
+}
+
+/// How the root is started, beyond what every system offers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct UnixOptions {
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub arg0: Option<Bytes>,
+    /// Whether it leads a session, with its stdin as the controlling terminal.
+    pub takes_terminal: bool,
 }
 
 impl Plan {
@@ -188,6 +201,7 @@ impl Plan {
         let nul = "it holds a NUL byte";
         refuse(has_nul(&self.program), "program", nul)?;
         refuse(self.args.iter().any(has_nul), "arg", nul)?;
+        refuse(self.unix.arg0.iter().any(has_nul), "arg0", nul)?;
         refuse(self.cwd.iter().any(has_nul), "current_dir", nul)?;
         refuse(self.on_stop.iter().any(has_nul), "on_stop", nul)?;
         let nul_in_env = self.env.iter().any(|(k, v)| has_nul(k) || v.iter().any(has_nul));

@@ -9,14 +9,27 @@ use super::identity::{Identity, Pid};
 use super::native;
 use super::signal::Signal;
 
-/// Declares an enum whose variants have one spelling, for JSON and for people alike.
+/// Declares an enum whose variants have one spelling, for JSON and for people alike. A later version
+/// may send a word that is not among them, which is then read as the variant after `else`.
 macro_rules! worded {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+    (
+        $(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }
+        $(else $other:ident)?
+    ) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<$name, D::Error> {
+                let word = String::deserialize(from)?;
+                let known = match &*word { $($word => Some($name::$variant),)* _ => None };
+                known$(.or(Some($name::$other)))?
+                    .ok_or_else(|| serde::de::Error::unknown_variant(&word, &[$($word),*]))
+            }
         }
 
         impl fmt::Display for $name {
@@ -54,7 +67,27 @@ worded! {
         SupervisorLost = "supervisor-lost",
         /// No byte has passed on any relayed stream for the idle timeout.
         IdleTimeout = "idle-timeout",
-    }
+        /// A supervisor of a later version has given a cause that this version does not know.
+        Unknown = "unknown",
+    } else Unknown
+}
+
+worded! {
+    /// Why a program could not be started. Several of these have the same error number.
+    SpawnFailure {
+        /// The program does not exist, or is not on the `PATH`.
+        ProgramNotFound = "program-not-found",
+        /// The program exists, but the interpreter or loader that it names does not.
+        InterpreterNotFound = "interpreter-not-found",
+        /// The program cannot be started for another reason, such as its permissions.
+        CannotStart = "cannot-start",
+        /// The working folder does not exist.
+        CwdNotFound = "cwd-not-found",
+        /// The working folder cannot be entered for another reason.
+        CwdUnusable = "cwd-unusable",
+        /// The system refused something else that was needed.
+        Other = "other",
+    } else Other
 }
 
 worded! {
@@ -68,7 +101,7 @@ worded! {
         Unverifiable = "unverifiable",
         /// There was no such process. Said of the root only.
         NeverStarted = "never-started",
-    }
+    } else Unverifiable
 }
 
 worded! {
@@ -104,8 +137,8 @@ pub(crate) fn shortened(text: &str) -> String {
 
 /// How a run ended. It serializes to the fields of the report's `finished` event.
 ///
-/// It deserializes only with a cause and verdicts that this version knows. Read the report of a
-/// binary that may be newer as plain JSON.
+/// It also deserializes from the report of a later version. A cause that this version does not know
+/// becomes [`Cause::Unknown`], and such a verdict [`Verdict::Unverifiable`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -130,14 +163,21 @@ pub struct Report {
     pub dropped_bytes: u64,
     /// What went wrong on the supervisor's side, if anything did.
     pub error: Option<String>,
+    /// After a failed spawn, the name of the system's error, such as `ENOENT`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errno: Option<String>,
+    /// After a failed spawn, what has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_kind: Option<SpawnFailure>,
 }
 
 impl Report {
     /// Whether the root exited with 0, no limit was hit, and nothing was lost, failed or was
-    /// seen alive.
+    /// seen alive. A lost supervisor is a failure, and so is a cause that is not known.
     pub fn success(&self) -> bool {
         self.status.is_some_and(|status| status.success())
             && !self.cause.is_limit()
+            && !matches!(self.cause, Cause::SupervisorLost | Cause::Unknown)
             && self.tree != Some(Verdict::Live)
             && self.dropped_bytes == 0
             && self.error.is_none()
@@ -156,6 +196,8 @@ impl Report {
             spared: Vec::new(),
             dropped_bytes: 0,
             error: None,
+            errno: None,
+            error_kind: None,
         }
     }
 

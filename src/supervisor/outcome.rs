@@ -44,7 +44,7 @@ impl Outcome {
 
     pub fn note_refusal(&mut self, refusal: StartError, plan: &Plan) {
         (self.report.cause, self.report.root) = (refusal.cause(), Verdict::NeverStarted);
-        self.report.add_error(&refusal.to_error(plan).to_string());
+        refusal.add_to(&mut self.report, plan);
         self.refusal = Some(refusal);
     }
 

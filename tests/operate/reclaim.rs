@@ -220,3 +220,16 @@ fn match_looks_below_an_orphaned_launcher_but_not_below_another_orphan() {
         assert_eq!(found.iter().map(|one| one.pid as i32).collect::<Vec<_>>(), [launched.0]);
     }
 }
+
+#[test]
+fn a_tree_is_not_listed_while_a_supervisor_without_guard_or_record_lives() {
+    let scene = Scene::new();
+    let mut run = scene.live(&format!("--no-register --term-grace {ENDLESS}"), WITH_ESCAPEE);
+    run.guard.kill();
+    let helper = scene.saw("helper", "SIGTERM");
+    assert_eq!(listed(&scene, ""), []);
+
+    run.supervisor.signal(nix::sys::signal::Signal::SIGKILL);
+    run.supervisor.await_end();
+    assert_eq!(listed(&scene, ""), [helper]);
+}

@@ -38,7 +38,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 ///
 /// # Errors
 ///
-/// The supervisor cannot be reached. One that stays out of the registry has no socket.
+/// The supervisor cannot be reached.
 pub fn publish_port(port: u16) -> Result<bool, Error> {
     let Some(id) = own_run() else { return Ok(false) };
     tell_supervisor(&State::locate(None), &id, port).map(|()| true)

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use super::context::{CHANGED_SIGNALS, Context};
 use crate::model::error::StartError;
-use crate::model::plan::{Bytes, Plan};
+use crate::model::plan::{Bytes, Plan, UnixOptions};
 use crate::model::report::Cause;
 use crate::platform::contract::host::HOST_VARIABLE;
 use crate::platform::contract::tree::CAUSE_VARIABLE;
@@ -23,6 +23,7 @@ pub(super) struct Program {
     args: Vec<CString>,
     env: Vec<CString>,
     cwd: Option<CString>,
+    options: UnixOptions,
 }
 
 /// Variables in their inherited order.
@@ -75,12 +76,14 @@ impl Program {
                 folders.map(|folder| c_string(&[folder, separator(folder), name])).collect()
             }
         };
-        let words = std::iter::once(&plan.program).chain(&plan.args);
+        let words =
+            std::iter::once(plan.unix.arg0.as_ref().unwrap_or(&plan.program)).chain(&plan.args);
         Program {
             paths,
             args: words.map(|word| c_string(&[&word.0])).collect(),
             env: env.finish(context),
             cwd: plan.cwd.as_ref().map(|cwd| c_string(&[&cwd.0])),
+            options: plan.unix.clone(),
         }
     }
 
@@ -93,6 +96,7 @@ impl Program {
             args: vec![c"sh".into(), c"-c".into(), c_string(&[&script.0])],
             env: env.finish(context),
             cwd: None,
+            options: UnixOptions::default(),
         }
     }
 
@@ -103,6 +107,9 @@ impl Program {
             env: &self.env,
             cwd: self.cwd.as_deref(),
             streams,
+            uid: self.options.uid,
+            gid: self.options.gid,
+            takes_terminal: self.options.takes_terminal,
             own_group: !context.at_terminal(),
             changed: CHANGED_SIGNALS.into_iter().collect(),
             ignored: context.ignored,
@@ -113,7 +120,12 @@ impl Program {
 
     pub fn refusal(&self, error: LaunchError) -> StartError {
         match error {
-            LaunchError::System(error) => StartError::while_trying("start a process")(error),
+            LaunchError::System(error) => {
+                let UnixOptions { uid, gid, takes_terminal, .. } = self.options;
+                let user = if uid.or(gid).is_some() { " as that user and group" } else { "" };
+                let terminal = if takes_terminal { " with stdin as its terminal" } else { "" };
+                StartError::while_trying(&format!("start a process{user}{terminal}"))(error)
+            }
             LaunchError::Folder(errno) => StartError::Folder { errno },
             LaunchError::Exec(libc::ENOENT) => {
                 self.missing_interpreter().unwrap_or(StartError::Exec { errno: libc::ENOENT })

@@ -40,6 +40,10 @@ pub(crate) struct Launch<'a> {
     pub streams: [Stream<'a>; 3],
     /// Whether it leads a process group of its own.
     pub own_group: bool,
+    /// Whether it leads a whole session instead, with its stdin as the controlling terminal.
+    pub takes_terminal: bool,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
     /// The signals whose disposition the supervisor has changed.
     pub changed: SignalSet,
     /// Those of them that are to be ignored.
@@ -87,6 +91,8 @@ impl Launch<'_> {
         };
         let pid = match before_exec {
             Some(before_exec) => fork_gated(&mut child, before_exec)?,
+            // A change of user also changes who may inspect the memory, so that is not shared.
+            None if self.uid.or(self.gid).is_some() => fork_gated(&mut child, &mut |_| {})?,
             None => backend::start_sharing_memory(&mut child)
                 .or_else(|_| fork_gated(&mut child, &mut |_| {}))?,
         };
@@ -140,13 +146,15 @@ impl Launch<'_> {
     }
 
     fn take_place(&self, pid: Pid) -> io::Result<()> {
-        if self.own_group {
+        if self.takes_terminal {
+            process::start_session()?;
+        } else if self.own_group {
             let this = nix::unistd::Pid::from_raw(0);
             nix::unistd::setpgid(this, this)?;
         }
         // Here and not in the parent, which could be killed before it got to it.
         if let Some(backstop) = self.backstop {
-            backstop.arm(pid, self.own_group);
+            backstop.arm(pid, self.own_group || self.takes_terminal);
         }
         for (number, stream) in (0..).zip(self.streams) {
             match stream {
@@ -156,7 +164,23 @@ impl Launch<'_> {
                 Stream::Closed => drop(unsafe { libc::close(number) }),
             }
         }
-        Ok(())
+        if self.takes_terminal {
+            // SAFETY: the request takes a number. With 0 it takes no terminal from another session.
+            super::check(unsafe { libc::ioctl(fd::STDIN, libc::TIOCSCTTY as _, 0) })?;
+        }
+        self.change_user()
+    }
+
+    /// The user comes last, since with it goes the right to change the groups.
+    fn change_user(&self) -> io::Result<()> {
+        self.gid.map(|gid| nix::unistd::setgid(gid.into())).transpose()?;
+        let Some(uid) = self.uid else { return Ok(()) };
+        // SAFETY: an empty list is not read.
+        match super::check(unsafe { libc::setgroups(0, std::ptr::null()) }) {
+            // Whoever may not drop its other groups keeps them, as in the standard library.
+            Err(error) if error.raw_os_error() != Some(libc::EPERM) => Err(error),
+            _ => Ok(nix::unistd::setuid(uid.into())?),
+        }
     }
 }
 
