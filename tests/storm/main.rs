@@ -3,6 +3,12 @@
 //! `STORM_ROUNDS=20000 cargo test --test storm -- --nocapture` shares that many rounds among the
 //! tests below. A round's seed decides all of it but the scheduler's part, and a round that fails
 //! prints the variables that play it again.
+//!
+//! | variable | meaning |
+//! |---|---|
+//! | `STORM_PART` | a number; no two parts share a seed |
+//! | `STORM_BINARY` | the orphanless to try, in place of the one that was built with the test |
+//! | `STORM_WORKERS` | how many rounds each test plays at a time |
 
 #![cfg(all(feature = "cli", target_os = "linux", not(orphanless_force_portable)))]
 
@@ -27,7 +33,7 @@ use worker::Order;
 
 const USUAL_ROUNDS: u64 = 300;
 /// For each test. A round spends most of its time waiting.
-const WORKERS: u64 = 4;
+const USUAL_WORKERS: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Climate {
@@ -57,18 +63,21 @@ fn storm(climate: Climate) {
     let test = std::thread::current().name().expect("a test").to_owned();
     let tenths = if climate == Climate::Loaded { 1 } else { 3 };
     let rounds = (variable("STORM_ROUNDS").unwrap_or(USUAL_ROUNDS) * tenths).div_ceil(10);
-    let first = variable("STORM_SEED").unwrap_or(climate as u64 * 1_000_000);
+    let part = variable("STORM_PART").unwrap_or(0);
+    let first = variable("STORM_SEED").unwrap_or((part * 10 + climate as u64) * 1_000_000);
+    let workers = variable("STORM_WORKERS").unwrap_or(USUAL_WORKERS);
 
     let scene = Scene::new();
     let open_to_all = std::fs::Permissions::from_mode(0o777);
     std::fs::set_permissions(scene.folder(), open_to_all).expect("a folder");
-    install(ORPHANLESS.as_ref(), &scene.path("orphanless"));
+    let binary = std::env::var_os("STORM_BINARY").unwrap_or(ORPHANLESS.into());
+    install(&std::fs::canonicalize(binary).expect("a binary"), &scene.path("orphanless"));
     install(STANDIN.as_ref(), &scene.path("standin"));
     install(&std::env::current_exe().expect("our own path"), &scene.path("storm"));
     let start_worker = |number| {
         let words = ["./storm", "--ignored", "--exact", "worker::worker", "--nocapture"];
         let mut command = scene.command(&[&before[..], &words.map(String::from)].concat());
-        let seeds = (first + number, first + rounds, WORKERS as usize);
+        let seeds = (first + number, first + rounds, workers as usize);
         let order = Order { test: test.clone(), number, seeds, reuses_pids };
         command.env(worker::ORDER, serde_json::to_string(&order).expect("an order"));
         if climate == Climate::Unprivileged && nix::unistd::geteuid().is_root() {
@@ -76,17 +85,19 @@ fn storm(climate: Climate) {
         }
         Started(command.stdout(Stdio::null()).stderr(Stdio::inherit()).spawn().expect("a worker"))
     };
-    let workers: Vec<Started> = (0..WORKERS).map(start_worker).collect();
+    let workers: Vec<Started> = (0..workers).map(start_worker).collect();
 
     let mut tally = BTreeMap::<String, u64>::new();
+    let mut has_failed = false;
     for (number, mut worker) in workers.into_iter().enumerate() {
         // A worker bounds each of its own waits.
-        assert!(worker.0.wait().expect("a worker").success(), "a round has failed");
+        has_failed |= !worker.0.wait().expect("a worker").success();
         for line in scene.lines(&format!("{number}/tally")) {
             *tally.entry(line).or_default() += 1;
         }
     }
     println!("{climate:?}: {tally:#?}");
+    assert!(!has_failed, "a round has failed");
     assert_eq!(tally["rounds"], rounds);
     if rounds >= 30 {
         assert!(tally.contains_key("trees that needed SIGKILL"), "the storm has hit nothing");

@@ -19,6 +19,7 @@ use crate::witness::{Witness, require};
 const LEAVE: i32 = 40;
 const GLANCE: Duration = Duration::from_micros(200);
 const TICK: Duration = Duration::from_millis(2);
+const TIME_FOR_INNER_RUNS: Duration = Duration::from_millis(60);
 
 pub struct Round<'a> {
     plan: &'a Plan,
@@ -47,16 +48,15 @@ impl<'a> Round<'a> {
             true => String::new(),
             false => format!("fork {{ name:sibling note-all note:{LEAVE} up await:{LEAVE} }}"),
         };
-        let Plan { stdio, options, provider, .. } = plan;
-        let steps = format!(
-            "outside name:owner setsid {sibling} own:{stdio} {{ \
-             ../orphanless --report report {options} -- ../standin tree {provider} }} hang"
-        );
+        let steps = format!("outside name:owner setsid {sibling} own:{} {{", plan.stdio);
         let mut owner = Command::new("../standin");
-        owner
-            .args(steps.split_whitespace())
-            .env("ORPHANLESS_STATE_DIR", "state")
-            .stdin(Stdio::null());
+        owner.args(steps.split_whitespace());
+        match plan.launchers {
+            0 => owner.args(plan.words()),
+            // With the script among its arguments, the owner would be a launcher itself.
+            _ => owner.args(["sh", "-c", r#"exec sh -c "$SCRIPT""#]).env("SCRIPT", plan.script()),
+        };
+        owner.args(["}", "hang"]).env("ORPHANLESS_STATE_DIR", "state").stdin(Stdio::null());
         #[expect(clippy::zombie_processes, reason = "`tick` reaps every child")]
         let owner = owner.spawn().expect("an owner");
         Round {
@@ -106,27 +106,53 @@ impl<'a> Round<'a> {
         Ok(reused)
     }
 
+    /// The owner's line of descendants as far as the blows need it: the launchers, the front of a
+    /// background run, the guard and the supervisor. It is shorter if the run has ended meanwhile.
+    fn find_victims(&mut self, count: usize) -> Result<Vec<Option<Handle>>, String> {
+        let (mut line, mut handles) = (Vec::<i32>::new(), Vec::new());
+        let guard_at = self.plan.launchers + 1;
+        while line.len() < count {
+            let found = self.until("a victim", GLANCE, |round| {
+                // The owner's first child is the bystander, and it never reaps either.
+                let Some(&parent) = line.last() else {
+                    return children(round.owner).get(1).map(|&child| Some(child));
+                };
+                let has_ended = !Process(parent).is_alive();
+                let child = children(parent).first().copied();
+                (child.is_some() || has_ended).then_some(child)
+            })?;
+            // A front that has gone has left its guard to us, and nothing else has yet.
+            let is_detached =
+                found.is_none() && self.plan.is_in_background() && line.len() <= guard_at;
+            if is_detached {
+                handles.resize_with(guard_at, || None);
+                line.resize(guard_at, line[0]);
+            }
+            let adopted = || self.adopted().into_iter().find(|&pid| pid != self.owner);
+            let Some(pid) = found.or_else(|| adopted().filter(|_| is_detached)) else { break };
+            handles.push(Handle::open(pid));
+            line.push(pid);
+        }
+        self.used.extend(line);
+        Ok(handles)
+    }
+
     fn strike(&mut self, owner: &Handle) -> Result<(), String> {
-        let (plan, mut guard, mut supervisor) = (self.plan, None, None);
+        let plan = self.plan;
+        let guard = plan.launchers + usize::from(plan.is_in_background());
+        let place = |blow| match blow {
+            KillOwner | KillOwnersGroup => None,
+            KillLauncher => Some(0),
+            KillFront => Some(plan.launchers),
+            KillGuard | TerminateGuard => Some(guard),
+            KillSupervisor => Some(guard + 1),
+        };
         if plan.has(&[KillOwnersGroup]) {
             let leader = Pid::from_raw(self.owner);
             self.until("the owner's group", GLANCE, |_| killpg(leader, None).ok())?;
-        } else if plan.has(&[KillGuard, KillSupervisor, TerminateGuard]) {
-            // The owner's first child is the bystander, and it never reaps either.
-            let pid =
-                self.until("the guard", GLANCE, |round| children(round.owner).get(1).copied())?;
-            guard = Handle::open(pid);
-            if plan.has(&[KillSupervisor]) {
-                let found =
-                    self.until("the supervisor", GLANCE, |_| match children(pid).first() {
-                        Some(&child) => Some(Some(child)),
-                        None => (!Process(pid).is_alive()).then_some(None),
-                    })?;
-                supervisor = found.and_then(Handle::open);
-                self.used.extend(found);
-            }
-            self.used.insert(pid);
         }
+        let furthest = plan.blows.iter().filter_map(|&(_, blow)| place(blow)).max();
+        let victims = self.find_victims(furthest.map_or(0, |place| place + 1))?;
         if plan.waits_for_tree {
             let is_up = |witness: &Witness| {
                 witness.tree.text.contains("root up")
@@ -134,6 +160,12 @@ impl<'a> Round<'a> {
                     || witness.report.text.contains("finished")
             };
             self.until("the tree", TICK / 2, |round| is_up(&round.witness).then_some(()))?;
+            // An inner run whose own owner is quick to exit never starts.
+            let limit = Instant::now() + TIME_FOR_INNER_RUNS;
+            self.until("an inner run", TICK / 2, |round| {
+                let is_up = round.witness.tree.text.contains("inner up");
+                (is_up || !plan.has_inner_run() || Instant::now() > limit).then_some(())
+            })?;
         }
 
         for &(delay, blow) in &plan.blows {
@@ -141,14 +173,15 @@ impl<'a> Round<'a> {
             while let Some(left) = due.checked_duration_since(Instant::now()) {
                 self.tick(left.min(TICK))?;
             }
+            self.witness.note_blow()?;
+            let victim = place(blow).and_then(|place| victims.get(place)?.as_ref());
             match blow {
                 KillOwner => owner.signal(libc::SIGKILL),
                 KillOwnersGroup => {
                     killpg(Pid::from_raw(self.owner), Signal::SIGKILL).expect("a group")
                 }
-                KillGuard => guard.iter().for_each(|guard| guard.signal(libc::SIGKILL)),
-                TerminateGuard => guard.iter().for_each(|guard| guard.signal(libc::SIGTERM)),
-                KillSupervisor => supervisor.iter().for_each(|it| it.signal(libc::SIGKILL)),
+                TerminateGuard => victim.iter().for_each(|guard| guard.signal(libc::SIGTERM)),
+                _ => victim.iter().for_each(|victim| victim.signal(libc::SIGKILL)),
             }
         }
         Ok(())
@@ -158,10 +191,16 @@ impl<'a> Round<'a> {
         self.witness.outside.pids("sibling up").next()
     }
 
-    /// The running processes of the round, bystanders aside.
-    fn running(&self) -> Vec<i32> {
+    /// The owner, and the orphans of the round.
+    fn adopted(&self) -> Vec<i32> {
         let mut found = children(std::process::id() as i32);
         found.retain(|&pid| self.bystanders.iter().all(|bystander| bystander.pid() != pid));
+        found
+    }
+
+    /// The running processes of the round, bystanders aside.
+    fn running(&self) -> Vec<i32> {
+        let mut found = self.adopted();
         let mut next = 0;
         while let Some(&parent) = found.get(next) {
             found.extend(children(parent));

@@ -52,6 +52,9 @@ pub struct Witness {
     pub tree_lives: bool,
     /// How long the tree's journal was when `finished` was read.
     finished_at: Option<usize>,
+    has_struck: bool,
+    /// How many inner runs with a stop hook were up before anything began to end the outer one.
+    pub hooks_owed: usize,
 }
 
 pub fn require(holds: bool, otherwise: &str) -> Result<(), String> {
@@ -66,12 +69,18 @@ impl Witness {
             tree: Tail::create("tree", true),
             tree_lives: false,
             finished_at: None,
+            has_struck: false,
+            hooks_owed: 0,
         }
     }
 
     /// The report is read first: whatever lives afterwards has outlived what it says.
     pub fn look(&mut self) -> Result<(), String> {
         self.report.catch_up();
+        let is_ending = ["stopping", "root-exited"].iter().any(|it| self.report.text.contains(it));
+        if !self.has_struck && !is_ending {
+            self.hooks_owed = self.tree.pids("hooked-inner up").count();
+        }
         self.outside.catch_up();
         self.tree_lives = self.tree.catch_up();
         if self.report.text.contains(r#""event":"finished""#) {
@@ -82,17 +91,42 @@ impl Witness {
         Ok(())
     }
 
+    /// Called just before each blow.
+    pub fn note_blow(&mut self) -> Result<(), String> {
+        self.look()?;
+        let is_first = !std::mem::replace(&mut self.has_struck, true);
+        let causes = ["owner-gone", "supervisor-lost", "stdin-end", "close", "signal"];
+        let is_named = |cause| self.report.text.contains(&format!(r#""cause":"{cause}""#));
+        require(!is_first || !causes.into_iter().any(is_named), "a stop that nobody asked for")
+    }
+
+    fn judge_signals(&self, plan: &Plan) -> Result<(), String> {
+        let once_each = |signal| {
+            let mut asked = HashSet::new();
+            self.tree.pids(signal).all(|pid| asked.insert(pid))
+        };
+        // A supervisor can be killed between a signal and its note of it.
+        let may_repeat = plan.has(&[KillSupervisor]);
+        require(may_repeat || once_each("SIGTERM"), "a second SIGTERM")?;
+        // An inner run has a stop signal of its own, and passes on one that comes as it starts.
+        if !plan.has_inner_run() {
+            let wrong = if plan.options.contains("USR1") { "SIGTERM" } else { "SIGUSR1" };
+            require(self.tree.pids(wrong).count() == 0, "the wrong stop signal")?;
+            require(may_repeat || once_each("SIGUSR1"), "a second SIGUSR1")?;
+        }
+        Ok(())
+    }
+
     /// Returns `finished`, or null if the run had no chance to say it.
     pub fn judge(&self, plan: &Plan) -> Result<Value, String> {
         let events: Result<Vec<Value>, _> =
             self.report.text.lines().map(serde_json::from_str).collect();
         let events = events.map_err(|error| format!("a broken report: {error}"))?;
         let has_run = !self.tree.text.is_empty();
-        if !plan.has(&[KillSupervisor]) {
-            let mut asked = HashSet::new();
-            let once_each = self.tree.pids("SIGTERM").all(|pid| asked.insert(pid));
-            require(once_each, "a second SIGTERM")?;
-        }
+        self.judge_signals(plan)?;
+        require(self.tree.pids("hook up").count() >= self.hooks_owed, "an inner hook has not run")?;
+        let is_ready = events.iter().any(|event| event["event"] == "ready");
+        require(!is_ready || plan.provider.contains("listen"), "ready by a stranger's port")?;
         let Some(place) = events.iter().position(|event| event["event"] == "finished") else {
             // Nothing shows the guard whether a killed supervisor had written to a FIFO.
             let is_in_doubt = plan.report_is_fifo && plan.has(&[KillSupervisor]);
@@ -103,12 +137,16 @@ impl Witness {
 
         let finished = &events[place];
         let is_possible = match finished["cause"].as_str().unwrap_or_default() {
-            "owner-gone" => plan.has(&[KillOwner, KillOwnersGroup]),
-            "supervisor-lost" => plan.has(&[KillGuard, KillSupervisor, KillOwnersGroup]),
+            // A launcher ends as soon as its guard does.
+            "owner-gone" if plan.launchers > 0 && plan.has(&[KillGuard]) => true,
+            "owner-gone" => plan.has(&[KillOwner, KillOwnersGroup, KillLauncher]),
+            "supervisor-lost" => plan.has(&[KillFront, KillGuard, KillSupervisor, KillOwnersGroup]),
             "signal" => plan.has(&[TerminateGuard]),
             "timeout" => plan.options.contains("--timeout"),
+            "idle-timeout" => plan.options.contains("--idle-timeout"),
+            "not-ready" => plan.options.contains("--ready-timeout"),
             // A root that floods a dead owner through no relay gets SIGPIPE.
-            "provider-exited" => !plan.provider.ends_with("hang"),
+            "provider-exited" => plan.root_can_end(),
             _ => false,
         };
         require(is_possible, "a false cause")?;
@@ -116,7 +154,10 @@ impl Witness {
         require(finished["root"] == "exited" || (never_started && !has_run), "a false root")?;
         let was_not_looked_at = finished["tree"].is_null() && never_started;
         require(finished["tree"] == "exited" || was_not_looked_at, "a false tree")?;
-        require(finished["code"].is_null() || finished["code"] == ROOT_CODE, "a false code")?;
+        let code = &finished["code"];
+        // An inner run says so if its owner was gone at its start, or if it has lost output.
+        let is_of_inner_run = plan.root_is_a_guard() && code == 125;
+        require(code.is_null() || code == ROOT_CODE || is_of_inner_run, "a false code")?;
         let has_status = !(finished["code"].is_null() && finished["signal"].is_null());
         require(has_status || never_started || plan.has(&[KillSupervisor]), "no status")?;
         Ok(finished.clone())

@@ -35,6 +35,14 @@ fn play(plan: &Plan, reuses_pids: bool) -> Result<Vec<String>, String> {
     tally.push(format!("cause: {}", finished["cause"].as_str().unwrap_or("(no last word)")));
     tally.extend(witness.tree.text.is_empty().then(|| "struck before the root ran".into()));
     tally.extend((finished["forced"] == true).then(|| "trees that needed SIGKILL".into()));
+    let kinds = [
+        (plan.launchers > 0, "behind launchers"),
+        (plan.is_in_background(), "in the background"),
+        (witness.report.text.contains(r#""event":"ready""#), "ready by port"),
+        (witness.tree.text.contains("inner up"), "with an inner run"),
+        (witness.hooks_owed > 0, "inner hooks that had to run"),
+    ];
+    tally.extend(kinds.into_iter().filter(|&(is, _)| is).map(|(_, kind)| kind.into()));
     Ok(tally)
 }
 
@@ -63,6 +71,6 @@ fn worker() {
             }
         }
     }
-    assert_eq!(failures, 0);
     fs::write("tally", tally).expect("a file");
+    assert_eq!(failures, 0);
 }

@@ -31,6 +31,7 @@
 //! | `repeat:N { }` | runs the block N times |
 //! | `exec { PROGRAM ARG... }` | becomes that program |
 //! | `own:STDIO { PROGRAM ARG... }` | starts it on `pipe`s, `socket`s, `null` or `inherit`ed streams, which it holds and never uses; journals it as `child` |
+//! | `listen` | listens on a TCP port of the loopback address that the system chooses |
 //! | `publish-port:N` | calls `publish_port`, and journals `published`, `unsupervised` or `unpublished` |
 //! | `publish:KEY:N` | calls `Registry::publish`, keeps the result, and journals `published` or `unpublished` |
 //! | `reap` | waits for all its children |
@@ -127,6 +128,7 @@ impl Actor {
             "repeat" => (0..number()).for_each(|_| self.act(block)),
             "exec" => return Err(Command::new(&block[0]).args(&block[1..]).exec()),
             "own" => own(value, block)?,
+            "listen" => std::mem::forget(std::net::TcpListener::bind("127.0.0.1:0")?),
             "publish-port" => journal::write(match orphanless::publish_port(number() as u16) {
                 Ok(true) => "published",
                 Ok(false) => "unsupervised",
@@ -197,8 +199,7 @@ fn write(number: i32, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn write_pattern(number: i32, mut count: usize) -> io::Result<()> {
-    let (pattern, began): (Vec<u8>, _) =
-        ((0..=250).cycle().take(251 * 256).collect(), Instant::now());
+    let (pattern, began): (Vec<u8>, _) = (Vec::from_iter(0..=250).repeat(256), Instant::now());
     while count > 0 && began.elapsed() < LIFE {
         let piece = &pattern[..count.min(pattern.len())];
         write(number, piece)?;
