@@ -321,8 +321,10 @@ impl Supervisor {
                 reporter.announce_ready(probes.found(), probes.has_line());
             }
             Action::Detach => {
-                reporter.expect_nothing_more();
                 pair.detach(poller);
+                reporter.expect_nothing_more();
+                // Another turn finds out whether stderr can be let go of now.
+                poller.again(Source::Room);
             }
             Action::ShrinkRelays => {
                 streams.shrink();

@@ -12,6 +12,7 @@ mod command;
 mod force;
 mod hosts;
 mod report;
+mod servers;
 mod stage;
 mod sys;
 mod unix;

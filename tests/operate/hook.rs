@@ -139,3 +139,24 @@ fn a_hook_that_hangs_is_stopped_after_its_time_also_by_the_guard() {
         assert_eq!(status.code(), Some(code), "{finished}");
     }
 }
+
+#[test]
+fn what_a_hook_writes_arrives_whole_or_is_counted_as_lost() {
+    const WRITTEN: usize = 1_300_000;
+    for is_read in [true, false] {
+        let scene = Scene::new();
+        scene.write_script("hook", &format!("name:hook err-bytes:{WRITTEN} say:done"));
+        let drain = if is_read { ENDLESS } else { "0" };
+        let options = format!("--drain-timeout {drain} --on-stop ./hook");
+        let mut run = scene.start(&scene.supervised(&options, &["true"]));
+        // Nothing has been read yet, and that has not held it back.
+        scene.saw("hook", "done");
+        if !is_read {
+            run.wait();
+        }
+        let output = run.finish();
+        let dropped = scene.event("finished")["dropped_bytes"].as_u64().unwrap() as usize;
+        assert_eq!((dropped == 0, output.status.success()), (is_read, is_read));
+        assert_eq!(output.stderr.len() + dropped, WRITTEN);
+    }
+}

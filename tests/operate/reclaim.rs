@@ -233,3 +233,18 @@ fn a_tree_is_not_listed_while_a_supervisor_without_guard_or_record_lives() {
     run.supervisor.await_end();
     assert_eq!(listed(&scene, ""), [helper]);
 }
+
+#[test]
+fn kill_goes_from_the_top_down_and_with_the_runs_own_stop_signal() {
+    let scene = Scene::new();
+    let top = "fork { name:below up await:SIGQUIT } up await:SIGQUIT await-file:go say:done";
+    let steps = format!("fork {{ setsid note:SIGQUIT {top} }} up hang");
+    scene.live("--stop-signal QUIT", &steps).abandon();
+    let mut reclaim =
+        scene.start(&[crate::support::ORPHANLESS, "reclaim", "--kill", "--term-grace", ENDLESS]);
+    scene.saw("helper", "SIGQUIT");
+    std::fs::write(scene.path("go"), "").unwrap();
+    assert!(reclaim.wait().success());
+    let last: Vec<_> = scene.journal().into_iter().rev().take(2).map(|it| it.what).collect();
+    assert_eq!(last, ["SIGQUIT", "done"]);
+}

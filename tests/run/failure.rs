@@ -195,3 +195,12 @@ fn a_limit_on_file_sizes_does_not_kill_the_supervisor() {
     let output = scene.run(&shell(r#"ulimit -f 0; exec "$@""#, &words));
     assert_eq!((output.status.code(), text(&output.stdout)), (Some(5), "ran\n".into()));
 }
+
+#[test]
+fn a_report_that_cannot_be_written_is_named_also_where_stderr_is_handed_over() {
+    if !crate::support::require(std::fs::exists("/dev/full").unwrap(), "there is no /dev/full") {
+        return;
+    }
+    let output = Scene::new().run_script("--stdio direct --report /dev/full", "sleep 0.3");
+    assert!(complaint(&output, 125).contains("the report cannot be written"));
+}

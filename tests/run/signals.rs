@@ -19,11 +19,10 @@ fn start(scene: &Scene, inherited: &str, steps: &str) -> Started {
 fn three_signals_start_the_ladder_from_sigterm() {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         let scene = Scene::new();
-        let mut run = start(
-            &scene,
-            "--stop-signal TERM",
-            "note:SIGINT note:SIGHUP fork { setsid up hang } up hang",
-        );
+        let steps = "note:SIGINT note:SIGHUP fork { setsid up hang } up hang";
+        let words = scene.words(&endless("--stop-signal TERM"), steps);
+        let mut run = scene.start(&scene.after("note-all", &words));
+        scene.saw("root", "up");
 
         run.process().signal(signal);
         assert_eq!(run.wait().signal(), Some(SIGTERM as i32), "after {signal}");
@@ -179,4 +178,16 @@ fn sigtstp_suspends_the_providers_group_and_sigcont_resumes_it() {
     run.process().signal(SIGCONT);
     until("the job's going on", || (!job.iter().any(|one| one.is_stopped())).then_some(()));
     assert!(scene.rungs().is_empty());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn every_real_time_signal_of_a_burst_arrives() {
+    const BURST: usize = 3000;
+    let scene = Scene::new();
+    let number = libc::SIGRTMIN() + 2;
+    let run = start(&scene, "", &format!("note:{number} up hang"));
+    let script = format!("i=0; while [ $i -lt {BURST} ]; do kill -{number} $1; i=$((i+1)); done");
+    scene.run(&["sh", "-c", &script, "sh", &run.id().to_string()]);
+    crate::support::until("all of them", || (scene.journal().len() == 1 + BURST).then_some(()));
 }

@@ -177,10 +177,11 @@ fn a_ctrl_c_that_ends_the_root_gives_leftovers_their_grace_and_another_ends_it()
 #[test]
 fn a_sigint_that_is_not_the_terminals_is_a_stop_request() {
     let scene = Scene::new();
-    let mut terminal = Terminal::job(&scene, WITH_STATUS, &scene.words(&endless(""), "up hang"));
+    let mut terminal =
+        Terminal::job(&scene, WITH_STATUS, &scene.words(&endless("--stop-signal TERM"), "up hang"));
     scene.saw("root", "up");
     scene.supervisors()[0].signal(SIGINT);
-    terminal.expect("status 130.");
+    terminal.expect("status 143.");
     scene.finished("signal");
 }
 
@@ -327,4 +328,52 @@ fn the_output_limit_holds_at_a_terminal() {
     let mut terminal = Terminal::job(&scene, WITH_STATUS, &words);
     terminal.expect("abc\r\norphanless: stopped at the output limit");
     terminal.expect("status 124.");
+}
+
+const SHOW_ECHO: &str =
+    r#"stty -a | grep -q -e '-echo ' && echo "echo is off." || echo "echo is on.""#;
+
+#[test]
+fn a_terminal_that_a_stopped_provider_left_raw_is_restored_but_not_one_that_it_meant_to_leave_so() {
+    for (then, echo) in [("echo raw.; exec sleep 100", "echo is on."), (":", "echo is off.")] {
+        let scene = Scene::new();
+        let words = scene.supervised("", &shell(&format!("stty raw -echo; {then}"), &[]));
+        let mut terminal = Terminal::job(&scene, &format!(r#""$@"; {SHOW_ECHO}"#), &words);
+        if then != ":" {
+            terminal.expect("raw.");
+            scene.answer(crate::support::ORPHANLESS, "stop --all");
+        }
+        terminal.expect(echo);
+    }
+}
+
+#[test]
+fn a_raw_mode_that_may_be_a_pagers_is_left_alone() {
+    let scene = Scene::new();
+    let pager = format!(
+        "{{ head -c 4; {{ stty -echo; echo paging.; until grep -q finished report && \
+         [ -e go ]; do sleep 0.05; done; {SHOW_ECHO}; }} </dev/tty; }}"
+    );
+    let mut terminal =
+        Terminal::job(&scene, &format!(r#""$@" | {pager}"#), &scene.words("", "out:page hang"));
+    terminal.expect("paging.");
+    scene.supervisors()[0].signal(SIGTERM);
+    scene.finished("signal");
+    scene.go();
+    terminal.expect("echo is off.");
+}
+
+#[test]
+fn leftovers_that_had_to_be_stopped_are_named_on_a_line_of_their_own() {
+    for (last_words, screen) in
+        [("half", "half\n\rorphanless: "), ("whole\\n", "whole\r\norphanless: ")]
+    {
+        let scene = Scene::new();
+        let script = format!("sleep 100 & printf '{last_words}'");
+        let words = scene.supervised("--linger 300ms", &shell(&script, &[]));
+        let mut terminal = Terminal::job(&scene, WITH_STATUS, &words);
+        terminal.expect(screen);
+        terminal.expect("--lifetime tree");
+        terminal.expect("status 0.");
+    }
 }

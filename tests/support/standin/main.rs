@@ -34,9 +34,12 @@
 //! | `listen` | listens on a TCP port of the loopback address that the system chooses |
 //! | `publish-port:N` | calls `publish_port`, and journals `published`, `unsupervised` or `unpublished` |
 //! | `publish:KEY:N` | calls `Registry::publish`, keeps the result, and journals `published` or `unpublished` |
+//! | `listen:ADDRESS` | listens on that TCP address, and writes its port into the file `port` |
+//! | `serve` | journals the first line of each request, and answers with the status in the file `status` |
 //! | `reap` | waits for all its children |
 
 mod journal;
+mod server;
 mod sys;
 #[allow(dead_code)]
 #[path = "../harness/wait.rs"]
@@ -139,6 +142,8 @@ impl Actor {
                 let kept = orphanless::Registry::new().publish(key, port.parse().expect("a port"));
                 journal::write(kept.map(std::mem::forget).map_or("unpublished", |()| "published"));
             }
+            "listen" => server::listen(value)?,
+            "serve" => server::serve()?,
             "reap" => while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {},
             _ => return Err(io::Error::other("no such step")),
         }
