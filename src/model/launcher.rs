@@ -28,6 +28,8 @@ const SHELLS: [&str; 14] = [
 ];
 /// The piece that stands for whatever ends a command in a script.
 const END: &str = ";";
+/// Commands after which a script has made no use of a server.
+const IDLE_COMMANDS: [&str; 9] = [":", "true", "echo", "printf", "exit", "fi", "esac", "done", "}"];
 
 /// How this orphanless was started.
 #[derive(Debug)]
@@ -35,6 +37,8 @@ pub(crate) struct Invocation {
     /// Its arguments before the provider.
     options: Vec<String>,
     provider: Vec<String>,
+    /// As how many commands its arguments read, since they may hold a script themselves.
+    commands: usize,
 }
 
 impl Invocation {
@@ -42,7 +46,11 @@ impl Invocation {
     /// the program and its arguments.
     pub fn new(arguments: &[impl AsRef<[u8]>], provider: &[impl AsRef<[u8]>]) -> Invocation {
         let options = &arguments[..arguments.len().saturating_sub(provider.len())];
-        Invocation { options: pieces(&texts(options)), provider: pieces(&texts(provider)) }
+        Invocation {
+            options: pieces(&texts(options)),
+            provider: pieces(&texts(provider)),
+            commands: commands(&texts(arguments)).len(),
+        }
     }
 
     /// Whether an ancestor with these arguments, the first included, is a launcher.
@@ -54,7 +62,7 @@ impl Invocation {
             // command line among them, and is an owner.
             return self.ends_line(rest);
         }
-        if SHELLS.contains(&program_name(first).trim_start_matches('-')) {
+        if is_shell(first) {
             return self.is_in_script(&pieces(rest));
         }
         let is_in_argument = |(before, word): (&Cow<str>, &Cow<str>)| {
@@ -67,6 +75,17 @@ impl Invocation {
         (0..rest.len()).any(|at| names_us(&rest[at]) && self.ends_line(&rest[at + 1..]))
             || words.iter().zip(rest).any(is_in_argument)
             || (first.starts_with("npm ") && self.is_in_npm_title(&pieces(&words)))
+    }
+
+    /// Whether a launcher with these arguments is a shell that has more to do after a background
+    /// start. Such a script is what the run is for. Any other launcher exits with us.
+    pub fn is_followed_by_work(&self, command_line: &[impl AsRef<[u8]>]) -> bool {
+        let words = texts(command_line);
+        let Some((first, script)) = words.split_first() else { return false };
+        let is_ours = |command: &Vec<String>| command.iter().any(|piece| piece == "--background");
+        let rest = commands(script).into_iter().skip_while(|it| !is_ours(it)).skip(self.commands);
+        let mut programs = rest.filter(|it| !is_ours(it)).filter_map(|it| it.into_iter().next());
+        is_shell(first) && programs.any(|program| !IDLE_COMMANDS.contains(&&*program))
     }
 
     /// Whether these arguments, which follow our name, are our options and then just the provider.
@@ -171,6 +190,16 @@ fn pieces(words: &[impl AsRef<str>]) -> Vec<String> {
     }
     let is_something = |piece: &&str| !are_same(piece, "");
     plain.split_ascii_whitespace().filter(is_something).map(String::from).collect()
+}
+
+/// The pieces of each command. What follows `||` runs only after a failure, and counts as `:`.
+fn commands(words: &[Cow<str>]) -> Vec<Vec<String>> {
+    let script = words.join(" ").replace(">&", ">").replace("&>", ">").replace("||", "; :");
+    pieces(&[script]).split(|piece| piece == END).map(<[String]>::to_vec).collect()
+}
+
+fn is_shell(word: &str) -> bool {
+    SHELLS.contains(&program_name(word).trim_start_matches('-'))
 }
 
 /// A backslash quotes on Unix, and has to stay in a piece only to part a Windows path.

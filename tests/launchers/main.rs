@@ -194,3 +194,15 @@ fn a_background_run_outlasts_its_launchers_and_ends_with_its_owner() {
     assert_stopped_for_its_owner(&scene);
     scene.await_none();
 }
+
+#[test]
+fn a_background_run_ends_with_a_launcher_that_has_gone_on_to_use_it() {
+    let scene = Scene::new();
+    let run = scene.supervised("--background", &scene.standin("note:SIGUSR1 up hang")).join(" ");
+    let script = format!("{run} && touch returned && read -r last");
+    let mut shell = scene.start(&["sh", "-c", &script]);
+    support::until("its return", || scene.path("returned").exists().then_some(()));
+    assert_still_running(&scene);
+    shell.stdin = None;
+    assert_stopped_for_its_owner(&scene);
+}

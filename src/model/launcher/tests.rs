@@ -151,3 +151,23 @@ fn a_provider_may_hold_any_bytes() {
     let (ours, theirs): (&[&[u8]], &[&[u8]]) = (&[b"--", b"\xff"], &[b"uvx", b"orphanless"]);
     assert!(Invocation::new(ours, &ours[1..]).is_launched_by(&[theirs, ours].concat()));
 }
+
+#[test]
+fn only_a_script_with_more_to_do_goes_on_after_a_background_start() {
+    let provider = ["sh", "-c", "prepare; serve 2>&1"];
+    let arguments = [&["--background", "--"], &provider[..]].concat();
+    let invocation = super::Invocation::new(&arguments, &provider);
+    let start = "orphanless --background -- sh -c 'prepare; serve 2>&1'";
+    for (rest, goes_on) in [
+        ("", false),
+        (" >log 2>&1", false),
+        (" &>log; :", false),
+        (" && echo started || cat log", false),
+        ("; orphanless --background -- other", false),
+        (" && ./test.sh", true),
+        (" >log 2>&1\npytest", true),
+    ] {
+        let script = format!("build && {start}{rest}");
+        assert_eq!(invocation.is_followed_by_work(&["sh", "-c", &script]), goes_on, "{script}");
+    }
+}

@@ -24,8 +24,9 @@ pub(crate) enum Owner {
 
 impl Owner {
     /// `line` leads from the parent to the owner, which is 0 if it is outside our pid namespace.
-    fn of_ancestors(line: &[Pid], owner_alone: bool) -> io::Result<Owner> {
-        let watched = if owner_alone { &line[line.len().saturating_sub(1)..] } else { line };
+    /// The first `unwatched` of them exit with this process.
+    fn of_ancestors(line: &[Pid], unwatched: usize) -> io::Result<Owner> {
+        let watched = &line[unwatched..];
         let owner = Owner::watch(watched)?;
         // One of them may have died, and its pid have been reused, before the watch was opened.
         // Its child then has another parent.
@@ -66,7 +67,7 @@ impl WatchOwner for Owner {
     fn find(named: Option<u32>) -> io::Result<Owner> {
         match named {
             Some(pid) => Owner::watch(&[pid as Pid]),
-            None => Owner::of_ancestors(&[process::parent_pid()], false),
+            None => Owner::of_ancestors(&[process::parent_pid()], 0),
         }
     }
 
@@ -79,11 +80,23 @@ impl WatchOwner for Owner {
     }
 
     fn behind_launchers(provider: &[impl AsRef<[u8]>], in_background: bool) -> io::Result<Owner> {
+        let arguments: Vec<_> = std::env::args_os().skip(1).map(OsStringExt::into_vec).collect();
+        let invocation = Invocation::new(&arguments, provider);
         // `nohup` is how a user says that the job is to outlive whoever started it.
-        if signal::is_ignored(libc::SIGHUP) {
-            return Owner::find(None);
+        let stops_at_the_first = signal::is_ignored(libc::SIGHUP);
+        let (mut line, mut unwatched) = (vec![process::parent_pid()], 0);
+        while let Some(&pid @ 1..) = line.last() {
+            let Ok(words) = os::arguments(pid) else { break };
+            let exits_with_us = in_background
+                && unwatched + 1 == line.len()
+                && !invocation.is_followed_by_work(&words);
+            let goes_higher =
+                (exits_with_us || !stops_at_the_first) && invocation.is_launched_by(&words);
+            let Some(above) = goes_higher.then(|| parent_of(pid)).flatten() else { break };
+            line.push(above);
+            unwatched += usize::from(exits_with_us);
         }
-        Owner::of_ancestors(&ancestors_to_the_owner(provider), in_background)
+        Owner::of_ancestors(&line, unwatched)
     }
 
     fn pid(&self) -> Option<Pid> {
@@ -109,19 +122,6 @@ impl WatchOwner for Owner {
             Fate::Alive
         }
     }
-}
-
-fn ancestors_to_the_owner(provider: &[impl AsRef<[u8]>]) -> Vec<Pid> {
-    let arguments: Vec<_> = std::env::args_os().skip(1).map(OsStringExt::into_vec).collect();
-    let invocation = Invocation::new(&arguments, provider);
-    let is_launcher = |&pid: &Pid| {
-        pid > 0 && os::arguments(pid).is_ok_and(|words| invocation.is_launched_by(&words))
-    };
-    let mut line = vec![process::parent_pid()];
-    while let Some(above) = line.last().copied().filter(is_launcher).and_then(parent_of) {
-        line.push(above);
-    }
-    line
 }
 
 fn parent_of(pid: Pid) -> Option<Pid> {

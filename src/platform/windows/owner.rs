@@ -72,22 +72,23 @@ impl WatchOwner for Owner {
         let as_bytes = OsString::into_encoded_bytes;
         let arguments: Vec<_> = std::env::args_os().skip(1).map(as_bytes).collect();
         let invocation = Invocation::new(&arguments, provider);
-        let is_launcher = |process: &Process| {
-            process.command_line().is_ok_and(|line| {
-                let words: Vec<_> = command_line::split(&line).into_iter().map(as_bytes).collect();
-                invocation.is_launched_by(&words)
-            })
+        let words_of_launcher = |process: &Process| {
+            let words = command_line::split(&process.command_line().ok()?);
+            Some(words.into_iter().map(as_bytes).collect::<Vec<_>>())
+                .filter(|words| invocation.is_launched_by(words))
         };
         let (mut line, mut above) = (Vec::new(), parent_of(&Process::own()?)?);
-        loop {
-            match above {
-                Parent::Known(process) if line.len() < MOST_LAUNCHERS && is_launcher(&process) => {
-                    above = parent_of(&process)?;
-                    line.push(process);
-                }
-                top => return Ok(Owner::of(if in_background { Vec::new() } else { line }, top)),
+        for _ in 0..MOST_LAUNCHERS {
+            let Parent::Known(process) = &above else { break };
+            let Some(words) = words_of_launcher(process) else { break };
+            let exits_with_us =
+                in_background && line.is_empty() && !invocation.is_followed_by_work(&words);
+            let next = parent_of(process)?;
+            if let Parent::Known(launcher) = std::mem::replace(&mut above, next) {
+                line.extend((!exits_with_us).then_some(launcher));
             }
         }
+        Ok(Owner::of(line, above))
     }
 
     fn pid(&self) -> Option<Pid> {
