@@ -101,7 +101,11 @@ impl Plan {
             "--reap-timeout 10s",
         ];
         let options = options.join(" ");
-        let listens = if options.contains("--ready-port") { one_in(rng, 2, "listen") } else { "" };
+        let listens = if options.contains("--ready-port") {
+            one_in(rng, 2, "listen:127.0.0.1:0")
+        } else {
+            ""
+        };
         let ending = match rng.u8(..12) {
             0 => inner_run(rng, "", 1),
             _ => ending(rng),

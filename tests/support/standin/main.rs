@@ -31,7 +31,6 @@
 //! | `repeat:N { }` | runs the block N times |
 //! | `exec { PROGRAM ARG... }` | becomes that program |
 //! | `own:STDIO { PROGRAM ARG... }` | starts it on `pipe`s, `socket`s, `null` or `inherit`ed streams, which it holds and never uses; journals it as `child` |
-//! | `listen` | listens on a TCP port of the loopback address that the system chooses |
 //! | `publish-port:N` | calls `publish_port`, and journals `published`, `unsupervised` or `unpublished` |
 //! | `publish:KEY:N` | calls `Registry::publish`, keeps the result, and journals `published` or `unpublished` |
 //! | `listen:ADDRESS` | listens on that TCP address, and writes its port into the file `port` |
@@ -131,7 +130,6 @@ impl Actor {
             "repeat" => (0..number()).for_each(|_| self.act(block)),
             "exec" => return Err(Command::new(&block[0]).args(&block[1..]).exec()),
             "own" => own(value, block)?,
-            "listen" => std::mem::forget(std::net::TcpListener::bind("127.0.0.1:0")?),
             "publish-port" => journal::write(match orphanless::publish_port(number() as u16) {
                 Ok(true) => "published",
                 Ok(false) => "unsupervised",
