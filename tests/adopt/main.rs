@@ -1,6 +1,6 @@
 //! What a newcomer meets first: help, hints, completions, the manual page and `doctor`.
 
-#![cfg(feature = "cli")]
+#![cfg(all(unix, feature = "cli"))]
 
 #[path = "../support/mod.rs"]
 mod support;

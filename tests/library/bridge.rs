@@ -1,13 +1,13 @@
 //! What code written for `std::process` expects: its type, its getters, and its ways to let go.
 
 use std::ffi::OsStr;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::unix::net::UnixStream;
 
 use orphanless::{Cause, Command, Error, Lifetime, Stdio};
 
-use crate::stage::{BRIEF, ENDLESS, STUBBORN, alone, program, shell, spawn_up, standin};
-use crate::support::{ORPHANLESS, Process, Started, until};
+use crate::stage::{ENDLESS, alone, program, shell, spawn_up, standin};
+use crate::support::{ORPHANLESS, Process, until};
 
 #[test]
 fn the_getters_answer_as_those_of_std_do() {
@@ -72,18 +72,6 @@ fn into_std_keeps_the_options_and_takes_more_arguments() {
 }
 
 #[test]
-fn killing_what_into_std_started_stops_the_tree_politely() {
-    alone(|scene| {
-        let mut command = standin(scene, STUBBORN).term_grace(BRIEF).into_std().unwrap();
-        let mut child = Started(command.spawn().unwrap());
-        scene.saw("root", "up");
-        child.kill();
-        scene.saw("root", "SIGTERM");
-        scene.await_none();
-    });
-}
-
-#[test]
 fn into_std_refuses_what_it_cannot_carry_and_tells_of_a_failed_start() {
     alone(|scene| {
         let socket = || UnixStream::pair().unwrap().0;
@@ -98,20 +86,6 @@ fn into_std_refuses_what_it_cannot_carry_and_tells_of_a_failed_start() {
         let output = program(scene, &["./missing"]).into_std().unwrap().output().unwrap();
         assert_eq!(output.status.code(), Some(127));
         assert!(String::from_utf8_lossy(&output.stderr).contains("ENOENT"), "{output:?}");
-    });
-}
-
-#[test]
-fn wait_with_output_ends_the_input_and_collects_both_outputs() {
-    alone(|scene| {
-        let mut command = standin(scene, "cat err-bytes:300000 exit:3");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        child.stdin.as_mut().unwrap().write_all(b"echo").unwrap();
-        let output = child.wait_with_output().unwrap();
-        assert_eq!(output.stdout, b"echo");
-        assert!(output.stderr == crate::support::pattern(300_000));
-        assert_eq!(output.report.status.unwrap().code(), Some(3));
     });
 }
 

@@ -7,12 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
-use orphanless::{Cause, Command, Error, Lifetime, Stdio, StdioMode};
+use orphanless::{Command, Error, Lifetime, Stdio, StdioMode};
 
 #[cfg(target_os = "linux")]
 use crate::stage::spawn_up;
 use crate::stage::{BRIEF, ENDLESS, alone, assert_all_gone, program, shell, standin};
-use crate::support::{Scene, pattern};
+use crate::support::Scene;
 
 fn stdout_of(command: &mut Command) -> Vec<u8> {
     let output = command.output().unwrap();
@@ -150,33 +150,6 @@ fn a_spawn_with_no_descriptor_left_is_an_error() {
 }
 
 #[test]
-fn a_held_key_is_an_error_until_its_holder_is_closed() {
-    alone(|scene| {
-        let mut command = standin(scene, "hang");
-        let mut holder = command.key("server").spawn().unwrap();
-        assert!(matches!(command.spawn(), Err(Error::KeyHeld { key, .. }) if key == "server"));
-        holder.close().unwrap();
-        command.spawn().unwrap();
-    });
-}
-
-#[test]
-fn output_cannot_deadlock_on_either_stream() {
-    alone(|scene| {
-        const MANY: usize = 3 << 20;
-        for (first, second) in [("out", "err"), ("err", "out")] {
-            for mode in [StdioMode::Relay, StdioMode::Direct] {
-                let steps = format!("eof {first}-bytes:{MANY} {second}-bytes:{MANY} exit:7");
-                let output = standin(scene, &steps).stdio(mode).stdin(Stdio::piped()).output();
-                let output = output.unwrap();
-                assert!(output.stdout == pattern(MANY) && output.stderr == output.stdout);
-                assert_eq!(output.report.status.unwrap().code(), Some(7));
-            }
-        }
-    });
-}
-
-#[test]
 fn output_does_not_wait_for_a_helper_that_holds_the_pipes() {
     alone(|scene| {
         let mut command = standin(scene, "fork { note:SIGTERM up hang } out:answer");
@@ -184,17 +157,6 @@ fn output_does_not_wait_for_a_helper_that_holds_the_pipes() {
         assert_eq!(output.stdout, b"answer");
         assert_eq!((output.report.leftovers.count, output.report.forced), (1, true));
         assert_all_gone(&output.report);
-    });
-}
-
-#[test]
-fn a_limit_ends_the_run_and_is_no_success() {
-    alone(|scene| {
-        let flooded = standin(scene, "flood").max_output(100_000).output().unwrap();
-        assert!(flooded.stdout == pattern(100_000));
-        assert_eq!((flooded.report.cause, flooded.report.success()), (Cause::OutputLimit, false));
-        let late = standin(scene, "hang").timeout(BRIEF).status().unwrap();
-        assert_eq!((late.cause, late.success()), (Cause::Timeout, false));
     });
 }
 

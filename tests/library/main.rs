@@ -1,6 +1,6 @@
 //! The library, as a host uses it, with real processes and real signals.
 
-#![cfg(feature = "cli")]
+#![cfg(all(unix, feature = "cli"))]
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -13,6 +13,7 @@ mod force;
 mod hosts;
 mod report;
 mod servers;
+#[path = "../support/host.rs"]
 mod stage;
 mod sys;
 mod unix;

@@ -1,13 +1,10 @@
 //! `discover`, and sidecars that publish their own port.
 
-use std::time::{Duration, Instant};
-
 use nix::sys::signal::Signal;
-use orphanless::Error;
 use serde_json::json;
 
-use crate::desk::{Said, cell, json};
-use crate::support::{ENDLESS, PATIENCE, Scene, Started, within};
+use crate::desk::cell;
+use crate::support::{ENDLESS, PATIENCE, Scene};
 
 #[test]
 fn discover_gives_the_ready_run_of_this_key_and_project() {
@@ -26,20 +23,6 @@ fn discover_gives_the_ready_run_of_this_key_and_project() {
     assert_eq!(["PORT", "URL"].map(|at| cell(&table, 1, at)), ["4096", "http://127.0.0.1:4096/"]);
     let found = scene.registry().discover("web", PATIENCE).expect("a look");
     assert_eq!(found.map(|found| found.id), Some(run.id));
-}
-
-#[test]
-fn discover_waits_for_readiness() {
-    let scene = Scene::new();
-    let words = format!("discover web --json --wait {ENDLESS}");
-    let mut waiting = Started(scene.binary(&words).spawn().expect("a start"));
-    let mut run = scene.live("--key web --ready-line on", "up eof out:on=[::1]:81 close:1 hang");
-    let began = Instant::now();
-    scene.cli("discover web --wait 100ms").assert_failure(1, &["is not ready"]);
-    assert!(began.elapsed() >= Duration::from_millis(100));
-
-    run.guard.stdin = None;
-    assert_eq!(json(Said::from(waiting.finish()).success().as_bytes())["port"], 81);
 }
 
 #[test]
@@ -75,21 +58,6 @@ fn a_run_whose_supervisors_are_dead_is_not_discovered() {
 }
 
 #[test]
-fn a_supervised_sidecar_publishes_through_its_supervisor() {
-    for step in ["publish-port:7001", "publish:web:7001"] {
-        let scene = Scene::new();
-        let mut command = scene.embedded(&scene.standin(&format!("{step} hang")));
-        command.key("web").env("ORPHANLESS_STATE_DIR", scene.path("state"));
-        let mut child = command.spawn().expect("a child");
-        let ready = child.wait_ready_timeout(PATIENCE).expect("readiness").expect("in time");
-        assert_eq!((ready.port, ready.url), (Some(7001), None));
-        scene.saw("root", "published");
-        assert_eq!(scene.ask("discover web")["port"], 7001);
-        assert_eq!(scene.column("list", "id"), [child.run_id()]);
-    }
-}
-
-#[test]
 fn a_second_port_replaces_the_first() {
     let scene = Scene::new();
     let _run = scene.live("--key web", "publish-port:1 publish-port:2 up hang");
@@ -105,23 +73,6 @@ fn publish_port_says_when_nobody_has_heard() {
     let of_a_run_that_is_over = ["env".into(), "ORPHANLESS_ID=1-1-1".into()];
     scene.run(&[&of_a_run_that_is_over[..], &scene.standin("publish-port:1")].concat());
     scene.saw("root", "unpublished");
-}
-
-#[test]
-fn a_published_port_holds_its_key_until_it_is_dropped() {
-    let scene = Scene::new();
-    let published = scene.registry().publish("web", 7002).expect("a free key");
-    let found = scene.ask("discover web");
-    assert_eq!((&found["port"], &found["root_pid"]), (&json!(7002), &json!(std::process::id())));
-    let registry = scene.registry();
-    let second = within("a refusal", move || registry.publish("web", 1));
-    assert!(matches!(second, Err(Error::KeyHeld { .. })), "{second:?}");
-    scene.cli("--key web -- true").assert_failure(125, &["is held"]);
-    assert!(matches!(scene.registry().publish("", 1), Err(Error::InvalidOption { .. })));
-
-    drop(published);
-    assert!(scene.state_files().is_empty());
-    scene.cli("--key web -- true").success();
 }
 
 #[test]

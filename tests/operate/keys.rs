@@ -228,14 +228,6 @@ fn a_lock_that_is_held_from_another_pid_namespace_is_held() {
 }
 
 #[test]
-fn a_failed_spawn_frees_the_key() {
-    let scene = Scene::new();
-    scene.cli("--key web -- ./missing").assert_failure(127, &["ENOENT"]);
-    assert!(scene.state_files().is_empty());
-    scene.cli("--key-wait 1s -- true").assert_failure(125, &["--key-wait", "needs a key"]);
-}
-
-#[test]
 fn what_a_nested_run_has_left_holds_the_outer_runs_key() {
     let scene = Scene::new();
     let inner = scene.supervised("--report /dev/null", &scene.standin(WITH_ESCAPEE));

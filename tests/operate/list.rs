@@ -4,43 +4,11 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use orphanless::{Registry, RunState};
+use orphanless::Registry;
 use serde_json::json;
 
-use crate::desk::{Said, WITH_ESCAPEE, cell, entries, read};
+use crate::desk::{Said, cell, entries};
 use crate::support::Scene;
-
-#[test]
-fn list_shows_the_runs_of_every_project_oldest_first() {
-    let scene = Scene::new();
-    let api = scene.serving("--label api --key web", WITH_ESCAPEE);
-    let plain = scene.live("--project elsewhere", "up hang");
-
-    let rows = scene.ask("list");
-    let expected = json!({
-        "id": api.id, "state": "running", "label": "api", "key": "web", "ready": true,
-        "url": "http://127.0.0.1:4096/", "port": 4096, "owner_pid": std::process::id(),
-        "supervisor_pid": api.guard.id(), "root_pid": api.root.0, "tree_size": 2,
-        "started_at_ms": rows[0]["started_at_ms"], "age_ms": rows[0]["age_ms"],
-        "project": scene.folder(), "command": read(&api.record())["command"],
-    });
-    assert_eq!(rows[0], expected);
-    assert!((1..600_000).contains(&rows[0]["age_ms"].as_u64().expect("an age")));
-    assert_eq!(rows[1]["project"], json!(scene.path("elsewhere")));
-    assert_eq!(scene.column("list", "id"), [&*api.id, &*plain.id]);
-    assert_eq!(scene.column("list --label api", "id"), [&*api.id]);
-
-    let runs = scene.registry().list().expect("a list");
-    let seen: Vec<_> = runs.iter().map(|run| (&run.id, run.state, run.tree_size)).collect();
-    let running = RunState::Running;
-    assert_eq!(seen, [(&api.id, running, Some(2)), (&plain.id, running, Some(1))]);
-
-    let table = scene.cli("list").success();
-    let row = |row| ["ID", "STATE", "LABEL", "KEY", "PORT", "TREE"].map(|at| cell(&table, row, at));
-    assert_eq!(row(1), [&api.id, "ready", "api", "web", "4096", "2"]);
-    assert_eq!(row(2), [&plain.id, "running", "-", "-", "-", "1"]);
-    assert_eq!(cell(&table, 2, "ROOT"), plain.root.0.to_string());
-}
 
 #[test]
 fn with_nothing_to_show_each_subcommand_says_so_and_makes_no_folder() {
@@ -116,14 +84,6 @@ fn a_hundred_bytes_of_the_command_line_are_kept() {
         assert!(command.starts_with("sh -c read _ x") && command.ends_with(ending), "{command}");
         assert_eq!(command.len(), 100);
     }
-}
-
-#[test]
-fn no_register_leaves_no_trace() {
-    let scene = Scene::new();
-    let _run = scene.live("--no-register", "up hang");
-    assert!(!scene.path("state").exists());
-    scene.cli("--no-register --key web -- true").assert_failure(125, &["--key", "registry"]);
 }
 
 #[test]

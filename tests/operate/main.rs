@@ -1,11 +1,12 @@
 //! The registry and the options around it, through the binary and through the library.
 
-#![cfg(feature = "cli")]
+#![cfg(all(unix, feature = "cli"))]
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod bad_state;
+#[path = "../support/desk.rs"]
 mod desk;
 mod discover;
 mod format;

@@ -2,7 +2,6 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use orphanless::{Cause, Verdict};
 use serde_json::json;
 
 use crate::desk::{Said, WITH_ESCAPEE, cell, json, write};
@@ -47,16 +46,6 @@ fn what_names_no_run_stops_nothing() {
 }
 
 #[test]
-fn a_session_gets_its_own_close() {
-    let scene = Scene::new();
-    let _run = scene.live(&format!("--lifetime session --stdin-grace {ENDLESS}"), "up eof exit:3");
-    let run = scene.registry().list().expect("a list").remove(0);
-    let report = within("the stop", move || run.stop()).expect("a report");
-    assert_eq!((report.cause, report.root), (Cause::Close, Verdict::Exited));
-    assert_eq!(report.status.and_then(|status| status.code()), Some(3));
-}
-
-#[test]
 fn runs_are_stopped_side_by_side() {
     // Each hook ends only once the other has begun.
     for flag in ["", "--now"] {
@@ -75,19 +64,6 @@ fn runs_are_stopped_side_by_side() {
         );
         assert!(scene.path("a").exists() && scene.path("b").exists());
     }
-}
-
-#[test]
-fn now_skips_the_graces_also_of_a_stop_that_is_under_way() {
-    let scene = Scene::new();
-    let _run = scene.live(&format!("--term-grace {ENDLESS}"), WITH_ESCAPEE);
-    let mut polite = Started(scene.binary("stop --all --json").spawn().expect("a start"));
-    scene.saw("helper", "SIGTERM");
-
-    let rows = scene.ask("stop --all --now");
-    assert_eq!(rows[0]["forced"], true);
-    assert_eq!(json(Said::from(polite.finish()).success().as_bytes()), rows);
-    assert_eq!(scene.running(), []);
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! `sweep`, and the sweep of a starting run.
 
 use std::fs;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
@@ -107,27 +106,4 @@ fn a_starting_run_sweeps_at_most_once_a_minute() {
     litter();
     scene.cli("-- true").success();
     assert_eq!(entries(&scene.path(folder)).len(), 40);
-}
-
-#[test]
-fn no_record_is_lost_to_sweeps_that_remove_its_folder() {
-    let (scene, is_done) = (Scene::new(), AtomicBool::new(false));
-    let began = std::time::Instant::now();
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_done.load(Ordering::Relaxed) && began.elapsed() < crate::support::PATIENCE {
-                scene.registry().sweep().expect("a sweep");
-            }
-        });
-        for round in 0..30 {
-            let mut command = scene.embedded(&scene.standin("hang"));
-            if round % 2 == 0 {
-                command.key("web");
-            }
-            let child = command.spawn().expect("a child");
-            assert_eq!(scene.records().len(), 1, "in round {round}");
-            drop(child);
-        }
-        is_done.store(true, Ordering::Relaxed);
-    });
 }

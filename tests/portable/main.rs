@@ -1,6 +1,6 @@
 //! What is particular to the portable backend: a tree that is tracked, and not inherited.
 
-#![cfg(all(feature = "cli", any(orphanless_force_portable, not(target_os = "linux"))))]
+#![cfg(all(feature = "cli", any(orphanless_force_portable, target_os = "macos")))]
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -4,25 +4,10 @@ use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
-use crate::common::{Staging, endless, read_all, text};
+use crate::common::{Staging, endless, read_all};
 #[cfg(target_os = "linux")]
 use crate::common::{complaint, shell};
 use crate::support::{IS_PORTABLE, Scene, pattern};
-
-#[test]
-fn a_late_reader_gets_everything_and_the_end_of_stdin_does_not_hurry_it() {
-    let scene = Scene::new();
-    let options = endless("--lifetime session --drain-timeout 0");
-    let (mut run, reader) = scene.stalled(&options, "eof out-bytes:10000");
-    drop(run.stdin.take());
-    scene.event("root-exited");
-    // Far past the drain timeout. Nothing announces that the run has not given up.
-    std::thread::sleep(std::time::Duration::from_millis(200));
-
-    assert!(read_all(reader).ends_with(&pattern(10_000)));
-    assert!(run.wait().success());
-    assert_eq!(scene.finished("stdin-end")["dropped_bytes"], 0);
-}
 
 #[test]
 fn an_owner_that_waits_before_it_reads_gets_all_that_a_bare_pipe_holds() {
@@ -76,19 +61,6 @@ fn a_stalled_reader_does_not_hold_the_ladder() {
 }
 
 #[test]
-fn the_owners_death_cuts_the_drain_off() {
-    let scene = Scene::new();
-    let mut owner = scene.start(&scene.standin("hang"));
-    let options = format!("--owner-pid {} --drain-timeout 50ms", owner.id());
-    let (mut run, _unread) = scene.stalled(&options, "out-bytes:10000");
-    scene.event("root-exited");
-
-    owner.kill();
-    assert_eq!(run.wait().code(), Some(125));
-    assert_eq!(scene.finished("provider-exited")["dropped_bytes"], 10_000);
-}
-
-#[test]
 fn after_the_owners_death_the_provider_can_write_to_its_end() {
     for stdio in ["pipe", "socket"] {
         let scene = Scene::new();
@@ -114,14 +86,6 @@ fn a_provider_that_is_blocked_in_a_write_as_its_owner_dies_gets_no_sigpipe() {
         owner.kill();
         assert_eq!(scene.finished("owner-gone")["code"], 5, "with {stdio}");
     }
-}
-
-#[test]
-fn what_a_leftover_writes_in_its_grace_is_delivered() {
-    let scene = Scene::new();
-    let steps = "fork { note:SIGTERM up await:SIGTERM out:second } out:first,";
-    let output = scene.run(&scene.words(&endless(""), steps));
-    assert_eq!((output.status.code(), text(&output.stdout)), (Some(0), "first,second".into()));
 }
 
 #[test]

@@ -1,19 +1,7 @@
 //! `--timeout` and `--max-output`, and the limits behind a stalled reader.
 
-use crate::common::{Staging, complaint, endless, full_socket, read_all, shell, text};
-use crate::support::{Scene, Started, pattern, until};
-
-#[test]
-fn the_timeout_stops_the_tree_from_sigterm_and_says_so() {
-    for options in ["--lifetime command", "--lifetime session", "--stdio direct"] {
-        let scene = Scene::new();
-        let mut run = scene.launch(&endless(&format!("{options} --timeout 200ms")), "hang");
-        assert!(complaint(&run.finish(), 124).contains("timeout of 200ms"));
-        assert_eq!(scene.finished("timeout")["signal"], "SIGTERM");
-        assert_eq!(scene.rungs(), ["sigterm"]);
-        assert!(scene.rung("sigterm") >= 200);
-    }
-}
+use crate::common::{Staging, complaint, endless, shell, text};
+use crate::support::{Scene, Started, full_stream, pattern, until};
 
 #[test]
 fn a_timeout_is_124_even_if_the_provider_then_succeeds() {
@@ -28,15 +16,6 @@ fn a_timeout_is_124_even_if_the_provider_then_succeeds() {
 }
 
 #[test]
-fn limits_that_are_not_reached_change_nothing_and_are_not_waited_for() {
-    let scene = Scene::new();
-    let steps = "out-bytes:600 err-bytes:400 exit:5";
-    let output = scene.run(&scene.words("--timeout 1h --max-output 1000", steps));
-    assert_eq!(output.status.code(), Some(5));
-    assert!(output.stdout == pattern(600) && output.stderr == pattern(400));
-}
-
-#[test]
 fn a_flood_does_not_starve_the_timeout() {
     let scene = Scene::new();
     let words = scene.words("--timeout 100ms --term-grace 50ms", "ignore:SIGTERM flood");
@@ -46,20 +25,12 @@ fn a_flood_does_not_starve_the_timeout() {
 }
 
 #[test]
-fn the_timeout_cuts_off_a_stalled_reader() {
-    let scene = Scene::new();
-    let (mut run, _unread) = scene.stalled("--timeout 200ms --drain-timeout 50ms", "flood");
-    complaint(&run.finish(), 124);
-    scene.finished("timeout");
-}
-
-#[test]
 fn a_timeout_that_cuts_off_only_the_last_output_is_named_too() {
     let scene = Scene::new();
     let words = scene.words("--timeout 200ms --drain-timeout 50ms", "out:hello");
     // On a loaded machine the timeout may come first, and is not to change what the root does.
     let mut command = scene.command(&scene.after("ignore:SIGTERM", &words));
-    let (_unread, stdout) = full_socket();
+    let (_unread, stdout) = full_stream();
     let output = Started(command.stdout(stdout).spawn().unwrap()).finish();
     assert!(complaint(&output, 124).contains("timeout of 200ms"));
     assert_eq!(scene.event("finished")["dropped_bytes"], 5);
@@ -80,51 +51,11 @@ fn the_ready_timeout_says_when_unread_output_kept_the_line_from_being_seen() {
 }
 
 #[test]
-fn exactly_the_allowed_output_is_delivered() {
-    for (limit, size) in [("0", 0), ("1", 1), ("4097", 4097), ("64kib", 65_536), ("3MB", 3_000_000)]
-    {
-        let scene = Scene::new();
-        let output = scene.run(&scene.words(&endless(&format!("--max-output {limit}")), "flood"));
-        assert!(complaint(&output, 124).contains(&format!("output limit of {size} bytes")));
-        assert!(output.stdout == pattern(size), "{} for {limit}", output.stdout.len());
-        let finished = scene.finished("output-limit");
-        assert_eq!(finished["signal"], "SIGTERM", "and not SIGPIPE");
-        assert!(finished["dropped_bytes"].as_u64() > Some(0));
-    }
-}
-
-#[test]
-fn both_outputs_count_together_and_the_notice_has_a_line_of_its_own() {
-    let scene = Scene::new();
-    let output = scene.run(&scene.words("--max-output 7", "out:aaaaa err:bbbbb hang"));
-    assert_eq!(output.status.code(), Some(124));
-    let stderr = text(&output.stderr);
-    let (delivered, notice) = stderr.split_once('\n').unwrap();
-    assert_eq!(output.stdout.len() + delivered.len(), 7);
-    assert!(notice.starts_with("orphanless: "), "{stderr:?}");
-}
-
-#[test]
 fn the_limit_holds_for_a_provider_that_has_exited_and_for_a_file() {
     let scene = Scene::new();
     let words = scene.words("--max-output 1000", "out-bytes:1001");
     complaint(&scene.run(&shell(r#"exec "$@" >file"#, &words)), 124);
     assert!(std::fs::read(scene.path("file")).unwrap() == pattern(1000));
-    assert_eq!(scene.finished("output-limit")["dropped_bytes"], 1);
-}
-
-#[test]
-fn output_that_waits_behind_a_stalled_reader_counts_towards_the_limit() {
-    let scene = Scene::new();
-    let options = endless("--max-output 9000 --drain-timeout 100s");
-    // The relay is held up with the first byte, so it never reads the rest.
-    let (mut run, reader) = scene.stalled(&options, "out:x up await-file:go out-bytes:9000 hang");
-    scene.saw("root", "up");
-    scene.go();
-    scene.event("root-exited");
-
-    assert!(read_all(reader).ends_with(&[b"x", &pattern(8999)[..]].concat()));
-    assert_eq!(run.wait().code(), Some(124));
     assert_eq!(scene.finished("output-limit")["dropped_bytes"], 1);
 }
 

@@ -1,10 +1,11 @@
 //! `orphanless run`, from outside, with real processes and real signals.
 
-#![cfg(feature = "cli")]
+#![cfg(all(unix, feature = "cli"))]
 
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/staging.rs"]
 mod common;
 
 mod containment;

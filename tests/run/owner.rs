@@ -36,21 +36,6 @@ fn a_kill_of_the_owners_whole_group_still_stops_the_tree_politely() {
 }
 
 #[test]
-fn a_sibling_that_holds_the_owners_pipes_neither_hides_its_death_nor_holds_the_provider_back() {
-    let scene = Scene::new();
-    let words = scene.words(&endless("--lifetime session"), "up eof out-bytes:4000000 exit:5");
-    let sibling = "} fork { name:sibling up hang } hang".split(' ').map(String::from).collect();
-    let mut owner =
-        scene.start(&[scene.standin("name:owner setsid own:pipe {"), words, sibling].concat());
-    scene.saw("root", "up");
-    let sibling = scene.saw("sibling", "up");
-
-    owner.kill();
-    assert_eq!(scene.finished("owner-gone")["code"], 5);
-    assert!(sibling.is_alive());
-}
-
-#[test]
 fn a_death_is_told_from_a_close_though_the_pipes_close_first() {
     for stdio in ["pipe", "socket"].repeat(5) {
         let scene = Scene::new();

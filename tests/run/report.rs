@@ -7,8 +7,8 @@ use std::time::Instant;
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
 
-use crate::common::{Staging, complaint, endless, full_socket, read_all, shell, text};
-use crate::support::{Scene, Started, until, within};
+use crate::common::{Staging, complaint, endless, read_all, shell, text};
+use crate::support::{Scene, Started, full_stream, until, within};
 
 fn names(lines: &str) -> Vec<String> {
     let event =
@@ -113,7 +113,7 @@ fn the_reader_of_a_fifo_has_the_drain_timeout_to_open_it_after_a_quick_run() {
 
 /// Starts a run whose report goes to a socket with no room.
 fn with_stalled_report(scene: &Scene, options: &str) -> (Started, std::os::unix::net::UnixStream) {
-    let (reader, socket) = full_socket();
+    let (reader, socket) = full_stream();
     let words = scene.words(&format!("--report-fd 7 {options}"), "ignore:SIGTERM up hang");
     let words = shell(r#"exec "$@" 7>&1 >/dev/null"#, &words);
     let run = Started(scene.command(&words).stdout(socket).spawn().unwrap());
@@ -193,7 +193,7 @@ fn the_log_is_off_unless_its_own_variable_asks_and_then_says_why_a_stop_began() 
 #[test]
 fn a_stalled_log_holds_neither_the_start_nor_the_stop() {
     let scene = Scene::new();
-    let (_unread, stderr) = full_socket();
+    let (_unread, stderr) = full_stream();
     let words = scene.words("--term-grace 20ms --drain-timeout 20ms", "ignore:SIGTERM up hang");
     let run = scene.command(&words).env("ORPHANLESS_LOG", "trace").stderr(stderr).spawn();
     let run = Started(run.unwrap());

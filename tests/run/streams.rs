@@ -16,20 +16,6 @@ use crate::support::{Scene, Started, pattern, within};
 const BULK: usize = 6_000_000;
 
 #[test]
-fn every_byte_arrives_both_ways_through_pipes() {
-    for options in ["", "--lifetime session", "--lifetime session --stdio direct"] {
-        let scene = Scene::new();
-        let mut run = scene.launch(&endless(options), &format!("cat err-bytes:{BULK}"));
-        let mut stdin = run.stdin.take().unwrap();
-        std::thread::spawn(move || stdin.write_all(&pattern(BULK)));
-
-        let output = run.finish();
-        assert!(output.status.success(), "{options}");
-        assert!(output.stdout == pattern(BULK) && output.stderr == output.stdout, "{options}");
-    }
-}
-
-#[test]
 fn every_byte_arrives_both_ways_through_one_socket_whose_flags_stay_as_they_are() {
     for (lifetime, is_blocking) in [("command", true), ("session", true), ("session", false)] {
         let scene = Scene::new();
@@ -47,21 +33,6 @@ fn every_byte_arrives_both_ways_through_one_socket_whose_flags_stay_as_they_are(
         ours.shutdown(Shutdown::Write).unwrap();
         assert!(run.wait().success());
     }
-}
-
-#[test]
-fn a_message_is_passed_on_without_waiting_for_more() {
-    let scene = Scene::new();
-    let mut run = scene.launch("--lifetime session", "cat");
-    let (mut stdin, mut stdout) = (run.stdin.take().unwrap(), run.stdout.take().unwrap());
-    within("each answer", move || {
-        for size in [1, 200, 4096, 4097, 60_000, 1, 60_000, 60_000, 60_000, 3] {
-            let mut answer = vec![0; size];
-            stdin.write_all(&pattern(size)).unwrap();
-            stdout.read_exact(&mut answer).unwrap();
-            assert!(answer == pattern(size));
-        }
-    });
 }
 
 #[test]
@@ -139,27 +110,6 @@ fn unread_input_stays_for_the_next_command() {
 }
 
 #[test]
-fn the_end_of_an_output_arrives_while_the_provider_runs() {
-    for options in ["", "--stdio direct"] {
-        let scene = Scene::new();
-        let mut run = scene.launch(options, "out:a err:b close:1 close:2 up hang");
-        assert_eq!(read_all(run.stdout.take().unwrap()), b"a");
-        assert_eq!(read_all(run.stderr.take().unwrap()), b"b");
-        assert!(scene.saw("root", "up").is_alive());
-    }
-}
-
-#[test]
-fn a_provider_that_closes_its_stdin_is_a_closed_pipe_to_its_owner() {
-    let scene = Scene::new();
-    let mut run = scene.launch("", "close:0 up hang");
-    let mut stdin = run.stdin.take().unwrap();
-    let refusal = within("a failed write", move || stdin.write_all(&pattern(BULK))).unwrap_err();
-    assert_eq!(refusal.kind(), std::io::ErrorKind::BrokenPipe);
-    assert!(scene.saw("root", "up").is_alive());
-}
-
-#[test]
 fn a_reader_that_closes_reaches_the_provider_as_a_closed_pipe() {
     let scene = Scene::new();
     let mut run = scene.launch("", "flood");
@@ -174,31 +124,6 @@ fn a_reader_that_has_closed_before_the_start_fails_the_very_first_write() {
     let closed = r#"mkfifo fifo; exec 3<>fifo >fifo 3<&-; exec "$@""#;
     let output = scene.run(&shell(closed, &scene.words("", "out:a")));
     assert_eq!(output.status.signal(), Some(libc::SIGPIPE));
-}
-
-#[test]
-fn a_closed_reader_of_one_output_leaves_the_other_alone() {
-    let scene = Scene::new();
-    let mut run = scene.launch("", &format!("up await-file:go err-bytes:{BULK} exit:5"));
-    scene.saw("root", "up");
-    drop(run.stdout.take());
-    scene.go();
-
-    let output = run.finish();
-    assert_eq!((output.status.code(), output.stderr.len()), (Some(5), BULK));
-}
-
-#[test]
-fn a_stalled_reader_holds_the_provider_back_and_loses_nothing() {
-    let scene = Scene::new();
-    let steps = format!("fork {{ up out-bytes:{BULK} say:done }} err-bytes:{} reap", 4 * BULK);
-    let mut run = scene.launch("", &steps);
-
-    // The other output flows meanwhile, for as long as this one would have needed four times.
-    let stderr = read_all(run.stderr.take().unwrap().take(4 * BULK as u64));
-    assert_eq!(stderr.len(), 4 * BULK);
-    assert!(scene.all("helper", "done").is_empty());
-    assert!(run.finish().stdout == pattern(BULK));
 }
 
 #[test]

@@ -5,43 +5,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal::{SIGCONT, SIGINT, SIGKILL, SIGTERM, SIGUSR1};
 
 use crate::common::{STUBBORN, Staging, endless};
-use crate::support::{IS_PORTABLE, Process, Scene, until};
+use crate::support::{Process, Scene, until};
 
 const GUARD: usize = 0;
 const SUPERVISOR: usize = 1;
-
-#[test]
-fn the_one_that_is_left_runs_the_whole_ladder() {
-    for victim in [GUARD, SUPERVISOR] {
-        let scene = Scene::new();
-        let options = "--lifetime session --stdin-grace 50ms --term-grace 100ms";
-        let mut run = scene.launch(options, STUBBORN);
-        scene.saw("root", "up");
-
-        scene.supervisors()[victim].signal(SIGKILL);
-        let finished = scene.finished("supervisor-lost");
-        assert_eq!(scene.rungs(), ["stdin-end", "sigterm", "sigkill"]);
-        assert_eq!(finished["forced"], true);
-        assert_eq!(run.wait().code(), (victim == SUPERVISOR).then_some(125));
-        scene.await_none();
-    }
-}
-
-#[test]
-fn the_one_that_is_left_is_polite_and_waits_no_longer_than_the_tree() {
-    for victim in [GUARD, SUPERVISOR] {
-        let scene = Scene::new();
-        let steps = "note:SIGTERM fork { setsid up await:SIGTERM } up await:SIGTERM reap exit:5";
-        let _run = scene.launch(&endless("--stop-order all"), steps);
-        scene.saw("root", "up");
-
-        scene.supervisors()[victim].signal(SIGKILL);
-        let finished = scene.finished("supervisor-lost");
-        assert_eq!(finished["forced"], false);
-        // Without adoption, the root's status goes to whoever inherits the root.
-        assert!(finished["code"] == 5 || (IS_PORTABLE && victim == SUPERVISOR), "{finished}");
-    }
-}
 
 #[test]
 fn a_kill_during_the_stdin_grace_repeats_no_rung_and_keeps_the_cause() {

@@ -3,15 +3,17 @@
 #![allow(dead_code, unused_imports, reason = "each test crate uses a part of it")]
 
 mod harness;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod native;
 mod process;
 mod scene;
-
-use std::os::unix::process::CommandExt;
 
 pub use harness::namespaces::{CONTAINER, OWN_MOUNTS, unshare};
 pub use harness::rerun;
 pub use harness::skip::{can_run, require, skip};
 pub use harness::wait::{AT_LEISURE, CLOSELY, PATIENCE, poll, until, within};
+pub use native::*;
 pub use process::{Process, Started};
 pub use scene::{Entry, Scene};
 
@@ -19,23 +21,10 @@ pub const ORPHANLESS: &str = env!("CARGO_BIN_EXE_orphanless");
 pub const STANDIN: &str = env!("CARGO_BIN_EXE_standin");
 
 /// Whether the backend under test is the portable one.
-pub const IS_PORTABLE: bool = cfg!(any(orphanless_force_portable, not(target_os = "linux")));
-
-/// A second user and group, for the tests that run as root.
-pub const NOBODY: u32 = 65534;
+pub const IS_PORTABLE: bool = cfg!(any(orphanless_force_portable, target_os = "macos"));
 
 /// A grace that is longer than [`PATIENCE`]: a test that ends has not sat through it.
 pub const ENDLESS: &str = "100s";
-
-/// Whether the test runs as root, who alone can act as [`NOBODY`]. If not, it is skipped.
-#[must_use]
-#[track_caller]
-pub fn can_act_as_nobody() -> bool {
-    // The root of a user namespace may have no second user.
-    let mut trial = std::process::Command::new("true");
-    let can = nix::unistd::geteuid().is_root() && trial.uid(NOBODY).gid(NOBODY).status().is_ok();
-    require(can, "only root can act as another user")
-}
 
 /// What the stand-in's `out-bytes:N` writes.
 pub fn pattern(count: usize) -> Vec<u8> {

@@ -2,17 +2,13 @@
 //! killed when it is dropped, also after a failure.
 
 use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::{Arc, Once};
 use std::time::Instant;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::Value;
 
-use super::{ORPHANLESS, PATIENCE, Process, STANDIN, Started, until};
+use super::{ORPHANLESS, PATIENCE, Process, STANDIN, Started, native, until};
 
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,27 +24,10 @@ pub struct Scene {
     _folder: tempfile::TempDir,
 }
 
-/// Under `nohup`, or as a background job, the tests inherit these signals as ignored, and so would
-/// all that they start. A handler is not inherited.
-fn heed_stop_signals() {
-    static HEEDED: Once = Once::new();
-    HEEDED.call_once(|| {
-        for number in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
-            signal_hook::flag::register_conditional_default(number, Arc::new(true.into()))
-                .expect("a handler");
-        }
-    });
-}
-
 impl Scene {
     pub fn new() -> Scene {
-        heed_stop_signals();
-        let folder = tempfile::Builder::new()
-            .prefix("scene-")
-            .rand_bytes(12)
-            .tempdir_in("/tmp")
-            .expect("a folder");
-        Scene { path: folder.path().canonicalize().expect("a path"), _folder: folder }
+        let (folder, path) = native::new_folder();
+        Scene { path, _folder: folder }
     }
 
     pub fn folder(&self) -> &Path {
@@ -125,13 +104,6 @@ impl Scene {
         serde_json::from_slice(&output.stdout).expect("one JSON value")
     }
 
-    pub fn write_program(&self, name: &str, contents: impl AsRef<[u8]>) {
-        std::fs::write(self.path("source"), contents).unwrap();
-        // Had we opened it ourselves, a fork on another thread could keep it busy.
-        assert!(self.run(&["cp", "source", name]).status.success());
-        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
-    }
-
     pub fn journal(&self) -> Vec<Entry> {
         let entry = |line: &str| {
             let mut fields = line.splitn(3, ' ');
@@ -193,9 +165,9 @@ impl Scene {
     pub fn kill_supervisors(&self) {
         let [guard, supervisor] = self.supervisors();
         guard.freeze();
-        supervisor.signal(Signal::SIGKILL);
+        supervisor.kill();
         supervisor.await_end();
-        guard.signal(Signal::SIGKILL);
+        guard.kill();
         guard.await_end();
     }
 
@@ -232,9 +204,7 @@ impl Drop for Scene {
         while empty_looks < 2 && began.elapsed() < PATIENCE {
             let running = self.running();
             empty_looks = if running.is_empty() { empty_looks + 1 } else { 0 };
-            for process in running {
-                let _may_have_ended = kill(Pid::from_raw(process.0), Signal::SIGKILL);
-            }
+            running.into_iter().for_each(Process::kill);
         }
     }
 }

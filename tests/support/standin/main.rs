@@ -36,23 +36,24 @@
 //! | `listen:ADDRESS` | listens on that TCP address, and writes its port into the file `port` |
 //! | `serve` | journals the first line of each request, and answers with the status in the file `status` |
 //! | `reap` | waits for all its children |
+//! | `args { ARG... }`, `env:NAME`, `cwd` | writes them to stdout, as a line of JSON |
+//!
+//! On Windows `SIGTERM` stands for Ctrl-C, a fork is a new start, and a session is a console. It
+//! has no other signal, and some steps of its own.
 
 mod journal;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod native;
 mod server;
-mod sys;
 #[allow(dead_code)]
 #[path = "../harness/wait.rs"]
 mod wait;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio, exit};
 use std::time::{Duration, Instant};
-
-use nix::sys::signal::{SigSet, Signal};
 
 /// Nothing that a broken test leaves behind lasts longer.
 const LIFE: Duration = Duration::from_secs(120);
@@ -60,12 +61,12 @@ const LIFE: Duration = Duration::from_secs(120);
 struct Actor {
     journal: String,
     /// Closed at `up`, which lets the parent go on.
-    parent_waits: Option<OwnedFd>,
+    parent_waits: Option<native::Handle>,
 }
 
 fn main() {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    sys::restore_sigpipe();
+    native::prepare(&args[0]);
     journal::open(&args[0]);
     journal::set_name("root");
     Actor { journal: args[0].clone(), parent_waits: None }.act(&args[1..]);
@@ -83,8 +84,6 @@ impl Actor {
 
     fn step(&mut self, verb: &str, value: &str, block: &[String]) -> io::Result<()> {
         let number = || value.parse::<usize>().expect("a number");
-        let signal =
-            || value.parse::<Signal>().map_or_else(|_| number() as i32, |known| known as i32);
         match verb {
             "name" => journal::set_name(value),
             "say" => journal::write(value),
@@ -92,13 +91,6 @@ impl Actor {
                 journal::write("up");
                 self.parent_waits = None;
             }
-            "parent-waits-on" => self.parent_waits = Some(sys::adopt(number() as i32)),
-            "note" => sys::note_signal(signal()),
-            "note-all" => Signal::iterator().for_each(|signal| sys::note_signal(signal as i32)),
-            "ignore" => sys::ignore(signal()),
-            "block" => SigSet::from(Signal::try_from(signal())?).thread_block()?,
-            "alarm" => drop(nix::unistd::alarm::set(number() as u32)),
-            "await" => until(|| sys::has_come(signal())),
             "await-file" => until(|| std::fs::exists(value).unwrap_or(false)),
             "hang" => std::thread::sleep(LIFE),
             "eof" => {
@@ -112,23 +104,15 @@ impl Actor {
             "err-bytes" => write_pattern(2, number())?,
             "flood" => write_pattern(1, usize::MAX)?,
             "flood-err" => write_pattern(2, usize::MAX)?,
-            "close" => drop(sys::adopt(number() as i32)),
+            "close" => drop(native::stream(number() as i32)),
             "exit" => exit(number() as i32),
-            "raise" => sys::raise(signal()),
-            "setsid" => drop(nix::unistd::setsid()?),
-            "setpgid" => {
-                nix::unistd::setpgid(nix::unistd::Pid::from_raw(0), nix::unistd::Pid::from_raw(0))?
-            }
-            "take-terminal" => sys::take_terminal()?,
             "threads" => {
                 (0..number()).for_each(|_| drop(std::thread::spawn(|| std::thread::sleep(LIFE))))
             }
-            "end-main-thread" => sys::end_thread(),
-            "hop" => (0..number()).for_each(|_| hop()),
-            "fork" => self.fork(|child| child.act(block))?,
-            "daemon" => self.fork(|child| child.daemonize(block))?,
             "repeat" => (0..number()).for_each(|_| self.act(block)),
-            "exec" => return Err(Command::new(&block[0]).args(&block[1..]).exec()),
+            "args" => println!("{}", serde_json::json!(block)),
+            "env" => println!("{}", serde_json::json!(std::env::var(value).ok())),
+            "cwd" => println!("{}", serde_json::json!(std::env::current_dir()?)),
             "own" => own(value, block)?,
             "publish-port" => journal::write(match orphanless::publish_port(number() as u16) {
                 Ok(true) => "published",
@@ -142,39 +126,9 @@ impl Actor {
             }
             "listen" => server::listen(value)?,
             "serve" => server::serve()?,
-            "reap" => while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {},
-            _ => return Err(io::Error::other("no such step")),
+            _ => self.native_step(verb, value, block)?,
         }
         Ok(())
-    }
-
-    fn fork(&mut self, child: impl FnOnce(&mut Actor)) -> io::Result<()> {
-        let (mut wait, tell) = UnixStream::pair()?;
-        if sys::fork()? {
-            drop(wait);
-            self.parent_waits = Some(tell.into());
-            journal::set_name("helper");
-            child(self);
-            exit(0);
-        }
-        drop(tell);
-        wait.read_to_end(&mut Vec::new()).map(drop)
-    }
-
-    fn daemonize(&mut self, block: &[String]) {
-        nix::unistd::setsid().expect("a session");
-        if !sys::fork().expect("a fork") {
-            exit(0);
-        }
-        // A plain copy stays open across the exec.
-        let tell = nix::unistd::dup(self.parent_waits.take().expect("a parent")).expect("a copy");
-        let first = [
-            self.journal.clone(),
-            "name:helper".into(),
-            format!("parent-waits-on:{}", tell.as_raw_fd()),
-        ];
-        let program = std::env::current_exe().expect("our own path");
-        panic!("{}", Command::new(program).args(first).args(block).env_clear().exec());
     }
 }
 
@@ -198,7 +152,7 @@ fn until(has_happened: impl Fn() -> bool) {
 
 /// Unbuffered, so that the order of the two outputs is that of the steps.
 fn write(number: i32, bytes: &[u8]) -> io::Result<()> {
-    std::mem::ManuallyDrop::new(File::from(sys::adopt(number))).write_all(bytes)
+    std::mem::ManuallyDrop::new(File::from(native::stream(number))).write_all(bytes)
 }
 
 fn write_pattern(number: i32, mut count: usize) -> io::Result<()> {
@@ -221,29 +175,14 @@ fn cat() -> io::Result<()> {
     }
 }
 
-fn hop() {
-    if sys::fork().is_ok_and(|is_child| !is_child) {
-        exit(0);
-    }
-    let _fails_only_if_the_fork_did = nix::unistd::setsid();
-    std::thread::sleep(Duration::from_millis(1));
-}
-
 fn own(stdio: &str, words: &[String]) -> io::Result<()> {
-    let stream = |is_input: bool| -> io::Result<Stdio> {
+    let stream = |_is_input: bool| -> io::Result<Stdio> {
         Ok(match stdio {
             "null" => Stdio::null(),
             "inherit" => Stdio::inherit(),
             "pipe" => Stdio::piped(),
-            "socket" => {
-                let (ours, theirs) = UnixStream::pair()?;
-                // As Node does with the sockets that it only reads from.
-                if !is_input {
-                    ours.shutdown(std::net::Shutdown::Write)?;
-                }
-                let _held_for_life = ours.into_raw_fd();
-                OwnedFd::from(theirs).into()
-            }
+            #[cfg(unix)]
+            "socket" => native::socket(_is_input)?,
             _ => return Err(io::Error::other("no such stdio")),
         })
     };
@@ -254,6 +193,7 @@ fn own(stdio: &str, words: &[String]) -> io::Result<()> {
         .stdout(stream(false)?)
         .stderr(stream(false)?)
         .spawn()?;
+    native::keep_pid(&child);
     journal::write_for(child.id(), "child");
     std::mem::forget(child);
     Ok(())

@@ -1,18 +1,26 @@
 //! What an operator does in a scene: starts several runs, asks about them, and spoils their state.
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
-use std::os::unix::process::CommandExt;
+#![allow(dead_code, reason = "each test crate uses a part of it")]
+
+use std::fs::{self, File};
+#[cfg(unix)]
+use std::os::unix::{
+    fs::{DirBuilderExt, PermissionsExt, chown},
+    process::CommandExt,
+};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
+#[cfg(unix)]
 use nix::sys::signal::Signal;
 use orphanless::Registry;
 use serde_json::Value;
 
-use crate::support::{NOBODY, ORPHANLESS, Process, Scene, Started, can_act_as_nobody, until};
+#[cfg(unix)]
+use crate::support::{NOBODY, can_act_as_nobody};
+use crate::support::{ORPHANLESS, Process, Scene, Started, until};
 
 /// A root, and a helper that has left its session and survives SIGTERM.
 pub const WITH_ESCAPEE: &str = "fork { setsid note:SIGTERM up hang } up hang";
@@ -41,6 +49,7 @@ impl Live<'_> {
 
     /// The stopped ones do nothing between the two kills, as if those came in one instant.
     #[track_caller]
+    #[cfg(unix)]
     pub fn kill_both(&mut self) {
         self.guard.process().freeze();
         self.supervisor.signal(Signal::SIGKILL);
@@ -50,6 +59,7 @@ impl Live<'_> {
 
     /// Leaves only what has escaped from the root's group, also where there is no backstop.
     #[track_caller]
+    #[cfg(unix)]
     pub fn abandon(&mut self) {
         self.kill_both();
         if crate::support::IS_PORTABLE {
@@ -70,6 +80,7 @@ fn event_in(scene: &Scene, report: &str, name: &str) -> Value {
 impl Scene {
     /// Lets another user enter, gives them the folder `theirs`, and a copy of the binary that they
     /// can run. Where there is no other user, the test is skipped.
+    #[cfg(unix)]
     pub fn shared(self) -> Option<Scene> {
         can_act_as_nobody().then(|| {
             fs::create_dir(self.path("theirs")).expect("a folder");
@@ -81,6 +92,7 @@ impl Scene {
     }
 
     /// The binary of a shared scene as that user runs it, with this state folder.
+    #[cfg(unix)]
     pub fn as_nobody(&self, state: &str, words: &str) -> Command {
         let mut command = self.command(&[self.path("orphanless")]);
         command.args(words.split_whitespace()).env("ORPHANLESS_STATE_DIR", self.path(state));
@@ -112,6 +124,7 @@ impl Scene {
 
     /// The stand-in with no supervisor, once it is up.
     #[track_caller]
+    #[cfg(unix)]
     pub fn bystander(&self) -> Started {
         let started = self.start(&self.standin("name:bystander note-all up hang"));
         let is_up = || self.all("bystander", "up").contains(&started.process());
@@ -120,6 +133,7 @@ impl Scene {
     }
 
     #[track_caller]
+    #[cfg(unix)]
     pub fn assert_untouched(&self, process: Process) {
         let entries = self.journal().into_iter().filter(|entry| entry.process == process);
         let signals: Vec<_> = entries.filter(|entry| entry.what.starts_with("SIG")).collect();
@@ -128,10 +142,12 @@ impl Scene {
     }
 
     /// A shell script of the scene that becomes the stand-in.
+    #[cfg(unix)]
     pub fn write_script(&self, name: &str, steps: &str) {
         self.write_program(name, format!("#!/bin/sh\nexec {}", self.shell_words(steps)));
     }
 
+    #[cfg(unix)]
     pub fn shell_words(&self, steps: &str) -> String {
         self.standin(steps).iter().map(|word| format!("'{word}' ")).collect()
     }
@@ -188,6 +204,7 @@ impl Scene {
     }
 
     /// The record of a run that is over, for a test to change and put back, and its place.
+    #[cfg(unix)]
     pub fn past_record(&self, options: &str) -> (PathBuf, Value) {
         self.postpone_sweep();
         let mut run = self.live(options, "up hang");
@@ -195,11 +212,12 @@ impl Scene {
         run.guard.process().signal(Signal::SIGTERM);
         run.guard.wait();
         let folder = past.0.parent().expect("a folder");
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("its folder");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("its folder");
         past
     }
 
     /// A live process that no run has started, and its identity as a record would hold it.
+    #[cfg(unix)]
     pub fn stranger(&self) -> (Started, Value) {
         let started = self.start(&self.standin("name:stranger note-all publish:own:1 hang"));
         self.saw("stranger", "published");
@@ -278,7 +296,12 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
 pub fn set_age(path: &Path, seconds: i64) {
     let (now, distance) = (SystemTime::now(), Duration::from_secs(seconds.unsigned_abs()));
     let time = if seconds < 0 { now + distance } else { now - distance };
-    File::open(path).and_then(|file| file.set_modified(time)).expect("a time");
+    File::options()
+        .read(true)
+        .write(cfg!(windows))
+        .open(path)
+        .and_then(|file| file.set_modified(time))
+        .expect("a time");
 }
 
 #[track_caller]

@@ -1,13 +1,15 @@
 //! Ways to start a run, and to read its report, that several topics need.
 
-use std::io::{ErrorKind, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+#![allow(dead_code, reason = "each test crate uses a part of it")]
+
+use std::io::Read;
 use std::process::Output;
 
 use serde_json::Value;
 
-use crate::support::{ENDLESS, Process, Scene, Started, assert_tree_gone, until, within};
+use crate::support::{
+    ENDLESS, Process, Scene, Started, Unread, assert_tree_gone, full_stream, until, within,
+};
 
 /// A helper in a session of its own, and a root. Both journal SIGTERM and carry on.
 pub const STUBBORN: &str = "note:SIGTERM fork { setsid up hang } up hang";
@@ -33,7 +35,7 @@ pub trait Staging {
     /// Runs a script under the binary, to its end.
     fn run_script(&self, options: &str, script: &str) -> Output;
     /// Starts the stand-in under the binary, with a stdout that has no room and is not read.
-    fn stalled(&self, options: &str, steps: &str) -> (Started, UnixStream);
+    fn stalled(&self, options: &str, steps: &str) -> (Started, Unread);
     /// Makes the file that `await-file:go` waits for.
     fn go(&self);
     /// The process that the stand-in has started with `own`.
@@ -68,8 +70,8 @@ impl Staging for Scene {
         self.run(&self.supervised(options, &shell(script, &[])))
     }
 
-    fn stalled(&self, options: &str, steps: &str) -> (Started, UnixStream) {
-        let (unread, stdout) = full_socket();
+    fn stalled(&self, options: &str, steps: &str) -> (Started, Unread) {
+        let (unread, stdout) = full_stream();
         (Started(self.command(&self.words(options, steps)).stdout(stdout).spawn().unwrap()), unread)
     }
 
@@ -106,16 +108,6 @@ impl Staging for Scene {
         assert_tree_gone(&finished["tree"]);
         finished
     }
-}
-
-/// The reading end, and a blocking end in which line breaks have left no room.
-pub fn full_socket() -> (UnixStream, OwnedFd) {
-    let (ours, mut theirs) = UnixStream::pair().unwrap();
-    theirs.set_nonblocking(true).unwrap();
-    let refusal = std::iter::repeat_with(|| theirs.write(b"\n")).find_map(Result::err);
-    assert_eq!(refusal.unwrap().kind(), ErrorKind::WouldBlock);
-    theirs.set_nonblocking(false).unwrap();
-    (ours, theirs.into())
 }
 
 /// Reads a stream to its end.

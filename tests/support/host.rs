@@ -1,16 +1,17 @@
 //! Gives each test a host process of its own. There a call that hangs can be ended, the process
 //! can be changed at will, and whatever the library leaves behind shows.
 
+#![allow(dead_code, reason = "each test crate uses a part of it")]
+
 use std::process::Stdio;
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::sys::wait::{WaitPidFlag, waitpid};
 use orphanless::{Child, Command, Report, Verdict};
 
 use crate::support::{Process, Scene, Started, assert_tree_gone, rerun};
 
 /// A host that does what its arguments say.
+#[cfg(unix)]
 pub const HOST: &str = env!("CARGO_BIN_EXE_standin_host");
 
 /// Longer than a test may take: one that ends has not sat through it.
@@ -38,14 +39,7 @@ pub fn alone_unshared(options: &str, test: impl FnOnce(&Scene)) {
 fn alone_under(wrapper: &[String], test: impl FnOnce(&Scene)) {
     let scene = Scene::new();
     if rerun::is_inside() {
-        let before = open_descriptors();
-        test(&scene);
-        assert_eq!(
-            waitpid(None, Some(WaitPidFlag::WNOHANG)),
-            Err(Errno::ECHILD),
-            "a child is left"
-        );
-        assert_eq!(open_descriptors(), before, "a descriptor is left");
+        leaving_no_trace(|| test(&scene));
         return assert_eq!(scene.running(), [], "a process is left");
     }
 
@@ -55,8 +49,25 @@ fn alone_under(wrapper: &[String], test: impl FnOnce(&Scene)) {
     scene.await_none();
 }
 
-fn open_descriptors() -> Vec<i32> {
-    (0..256).filter(|&number| crate::sys::is_open(number)).collect()
+#[cfg(unix)]
+fn leaving_no_trace(test: impl FnOnce()) {
+    use nix::sys::wait::{WaitPidFlag, waitpid};
+
+    #[allow(unsafe_code)]
+    // SAFETY: the call takes no pointer, and fails on a number that is not open.
+    let is_open = |number| unsafe { libc::fcntl(number, libc::F_GETFD) } != -1;
+    let open_descriptors = || Vec::from_iter((0..256).filter(|&number| is_open(number)));
+    let before = open_descriptors();
+    test();
+    let child = waitpid(None, Some(WaitPidFlag::WNOHANG));
+    assert_eq!(child, Err(nix::errno::Errno::ECHILD), "a child is left");
+    assert_eq!(open_descriptors(), before, "a descriptor is left");
+}
+
+/// There are no zombies, and the test itself keeps handles.
+#[cfg(windows)]
+fn leaving_no_trace(test: impl FnOnce()) {
+    test();
 }
 
 /// Any program, with its folder and its record in the scene.
@@ -100,4 +111,18 @@ pub fn assert_all_gone(report: &Report) {
 pub fn assert_none_seen_alive(report: &Report) {
     assert_eq!((report.root, &report.survivors[..]), (Verdict::Exited, &[][..]), "{report:?}");
     assert!(matches!(report.tree, Some(Verdict::Exited | Verdict::Unverifiable)), "{report:?}");
+}
+
+pub fn session(scene: &Scene, steps: &str) -> Command {
+    let mut command = standin(scene, steps);
+    command
+        .lifetime(orphanless::Lifetime::Session)
+        .stdin(orphanless::Stdio::piped())
+        .report(scene.path("report"));
+    command.stdin_grace(ENDLESS).term_grace(ENDLESS);
+    command
+}
+
+pub fn steps(scene: &Scene) -> Vec<String> {
+    scene.events().iter().filter_map(|event| Some(event["step"].as_str()?.to_owned())).collect()
 }

@@ -1,0 +1,23 @@
+//! What holds on every system alike, from outside and through the library.
+
+#![cfg(feature = "cli")]
+
+#[path = "../support/staging.rs"]
+mod common;
+#[path = "../support/desk.rs"]
+mod desk;
+#[path = "../support/host.rs"]
+mod stage;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod child;
+mod close;
+mod containment;
+mod ladder;
+mod limits;
+mod options;
+mod registry;
+mod streams;
+
+orphanless::init_before_main!();

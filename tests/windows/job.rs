@@ -1,0 +1,95 @@
+//! What the kernel's job guarantees, and what a host can do with it.
+
+use std::io::Write;
+use std::time::Duration;
+
+use orphanless::{Cause, Error, OwnerWatch, Signal, Verdict};
+
+use crate::common::{STUBBORN, Staging, endless};
+use crate::stage::{alone, assert_all_gone, spawn_up, standin, supervisors};
+use crate::support::{PATIENCE, Scene, pattern, within};
+
+#[test]
+fn with_guard_and_supervisor_both_terminated_nothing_is_left() {
+    let scene = Scene::new();
+    let _run = scene.launch(&endless(""), "note:SIGTERM daemon { note:SIGTERM up hang } up hang");
+    scene.saw("root", "up");
+    scene.kill_supervisors();
+    scene.await_none();
+}
+
+#[test]
+fn no_process_can_break_away() {
+    let scene = Scene::new();
+    assert!(scene.run(&scene.words("", "breakaway { up hang }")).status.success());
+    assert_eq!(scene.all("root", "refused").len(), 1);
+}
+
+#[test]
+fn a_close_behind_unread_input_begins_the_grace_and_the_input_still_arrives() {
+    const QUEUED: usize = 200_000;
+    let scene = Scene::new();
+    let mut run = scene.launch(&endless("--lifetime session"), "up await-file:go cat");
+    scene.saw("root", "up");
+    let mut stdin = run.stdin.take().unwrap();
+    // In pieces, of which each fits into what is left of the pipes on the way.
+    within("room for the input", move || {
+        pattern(QUEUED).chunks(1000).try_for_each(|it| stdin.write_all(it))
+    })
+    .unwrap();
+
+    scene.rung("stdin-end");
+    scene.go();
+    assert!(run.finish().stdout == pattern(QUEUED));
+}
+
+#[test]
+fn a_host_forces_a_run_whose_supervisor_is_stuck_and_sees_it_gone() {
+    alone(|scene| {
+        let mut command = standin(scene, STUBBORN);
+        command.reap_timeout(Duration::from_millis(50)).drain_timeout(Duration::ZERO);
+        let mut child = spawn_up(scene, &mut command);
+        supervisors(&child)[1].freeze();
+        let report = child.kill().unwrap();
+        assert_all_gone(&report);
+        assert!(report.forced && report.error.is_some(), "{report:?}");
+    });
+}
+
+#[test]
+fn a_tree_that_only_the_kernel_has_ended_is_not_called_seen_gone() {
+    alone(|scene| {
+        let mut child = spawn_up(scene, &mut standin(scene, STUBBORN));
+        let [guard, supervisor] = supervisors(&child);
+        guard.freeze();
+        [supervisor, guard].into_iter().for_each(|process| process.kill());
+        scene.await_none();
+        let report = child.wait().unwrap();
+        assert_eq!(
+            (report.cause, report.tree),
+            (Cause::SupervisorLost, Some(Verdict::Unverifiable))
+        );
+    });
+}
+
+#[test]
+fn the_only_signal_is_kill() {
+    alone(|scene| {
+        let mut child = spawn_up(scene, &mut standin(scene, "up hang"));
+        assert!(matches!(child.signal(Signal::HUP), Err(Error::InvalidOption { .. })));
+        child.signal(Signal::KILL).unwrap();
+        assert_eq!(child.wait().unwrap().status.unwrap().code(), Some(137));
+        assert!(matches!(child.signal(Signal::KILL), Err(Error::RootExited)));
+    });
+}
+
+#[test]
+fn a_watch_sees_the_end_of_the_process_that_it_names() {
+    let scene = Scene::new();
+    let mut owner = scene.start(&scene.standin("hang"));
+    let watch = OwnerWatch::pid(owner.id()).unwrap();
+    assert_eq!((watch.is_gone(), watch.owner_pid()), (false, Some(owner.id())));
+    assert!(OwnerWatch::pid(owner.id() + 1).unwrap().is_gone(), "no pid is odd");
+    owner.kill();
+    assert!(watch.wait_timeout(PATIENCE).unwrap());
+}
