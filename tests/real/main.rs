@@ -14,4 +14,6 @@ mod launchers;
 mod programs;
 mod recipes;
 mod sandbox;
+mod servers;
 mod tokio_app;
+mod work;

@@ -1,9 +1,9 @@
 //! What a SIGKILLed owner leaves, with orphanless and without. Each test prints its table row.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
 
+use crate::install;
 use crate::sandbox::{Sandbox, sandboxed};
 use crate::support::{PATIENCE, assert_tree_gone};
 
@@ -39,15 +39,9 @@ fn vite_behind_npm() {
 
 #[test]
 fn detached_headless_chromium() {
-    const OPTIONS: &str = "--headless --remote-debugging-port=0 --user-data-dir=profile \
-        --no-first-run --disable-gpu --disable-background-networking --disable-component-update";
-    let is_installed = |name: &&str| Command::new(name).arg("--version").output().is_ok();
-    match ["chromium", "chromium-browser", "google-chrome"].into_iter().find(is_installed) {
-        Some(name) => sandboxed(|it| {
-            compare(it, "node owner.mjs browser", "command", &format!("{name} {OPTIONS}"));
-        }),
-        None => crate::support::skip("there is no Chromium on PATH"),
-    }
+    let Some(chromium) = install::chromium() else { return };
+    let chromium = format!("{chromium} --remote-debugging-port=0");
+    sandboxed(|it| compare(it, "node owner.mjs browser", "command", &chromium));
 }
 
 fn compare(sandbox: Sandbox, owner: &str, lifetime: &str, provider: &str) {

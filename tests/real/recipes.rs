@@ -9,7 +9,7 @@ use crate::sandbox::{Sandbox, sandboxed};
 use crate::support::{PATIENCE, assert_tree_gone};
 
 /// The first block of code under `heading`.
-fn recipe(heading: &str) -> &'static str {
+pub fn recipe(heading: &str) -> &'static str {
     let block = || {
         let (_, section) =
             include_str!("../../docs/recipes.md").split_once(&format!("\n## {heading}\n"))?;
@@ -18,12 +18,12 @@ fn recipe(heading: &str) -> &'static str {
     block().unwrap_or_else(|| panic!("there is no code under {heading:?}"))
 }
 
-fn write(name: &str, text: &str) {
+pub fn write(name: &str, text: &str) {
     fs::write(name, text).expect("a file");
 }
 
 #[track_caller]
-fn shell(script: &str) -> Output {
+pub fn shell(script: &str) -> Output {
     let output = Command::new("sh").args(["-c", script]).output().expect("a shell");
     assert!(output.status.success(), "{script}: {output:?}");
     output

@@ -17,7 +17,7 @@ use crate::support::{
 };
 
 /// Real programs start slowly on a busy machine.
-const START_PATIENCE: Duration = Duration::from_secs(180);
+pub const START_PATIENCE: Duration = Duration::from_secs(180);
 
 /// Loopback is brought up as the root of a user namespace. A second one gives that up again, so
 /// that the programs run as they do for a user: Chromium with its own sandbox, for one.
@@ -33,11 +33,7 @@ pub fn sandboxed(test: impl FnOnce(Sandbox)) {
     let home = tempfile::tempdir().expect("a scratch home");
     furnish(home.path(), packages);
     let ours = Path::new(ORPHANLESS).parent().expect("a folder").to_owned();
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = [ours, packages.join("node_modules/.bin"), packages.join("venv/bin")]
-        .into_iter()
-        .chain(env::split_paths(&inherited))
-        .chain(["/usr/sbin".into(), "/sbin".into()]);
+    let path = [ours].into_iter().chain(install::path());
 
     let mut again = Command::new(&apart[0]);
     again.args(&apart[1..]).args(["sh", "-c", ENTER, "sh"]).args(rerun::words());

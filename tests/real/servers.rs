@@ -1,0 +1,192 @@
+//! The recipes of docs/recipes.md that start a server in the background, as they stand there.
+
+use std::fs;
+use std::net::TcpStream;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::install;
+use crate::recipes::{recipe, shell, write};
+use crate::sandbox::{Sandbox, sandboxed};
+use crate::support::{AT_LEISURE, PATIENCE, Started, can_run, poll};
+use crate::work::postgres_state;
+
+/// Waits until nothing runs but `rest`: the owner's own children, which are in no tree.
+#[track_caller]
+fn assert_only_left(sandbox: &Sandbox, rest: &[&str]) {
+    let is_so = poll(PATIENCE, AT_LEISURE, || (sandbox.names() == rest).then_some(()));
+    assert!(is_so.is_some(), "left: {:?}", sandbox.names());
+}
+
+#[track_caller]
+fn kill_owner_of(sandbox: &Sandbox, mut owner: Started, servers: &[&str]) {
+    let names = sandbox.names();
+    for server in servers {
+        assert!(names.iter().any(|name| name.starts_with(server)), "no {server} in {names:?}");
+    }
+    owner.kill();
+}
+
+fn write_tests(script: &str) {
+    write("run-tests", &format!("#!/bin/sh -e\n{script}\n"));
+    shell("chmod +x run-tests");
+}
+
+fn runs() -> Vec<Value> {
+    serde_json::from_slice(&shell("orphanless list --json").stdout).expect("an array")
+}
+
+#[test]
+fn postgres_through_pg_ctl() {
+    if !install::server("pg_ctl") {
+        return;
+    }
+    sandboxed(|sandbox| {
+        write("script", recipe("Postgres in a test script"));
+        write_tests("psql -c 'create table work as select 42'; echo ready");
+        assert!(sandbox.owner(&["sh", "script"]).wait().success());
+
+        // At once, while the first may be shutting down, and with a client that stays connected.
+        write_tests(r"exec psql -c 'table work' -c '\! echo ready' -c 'select pg_sleep(600)'");
+        kill_owner_of(&sandbox, sandbox.owner(&["sh", "script"]), &["postgres", "psql"]);
+        assert_only_left(&sandbox, &[]);
+        assert_eq!(postgres_state(), "shut down");
+        let log = fs::read_to_string("postgres.log").expect("a log");
+        assert_eq!(log.matches("database system is shut down").count(), 2, "{log}");
+    });
+}
+
+#[test]
+fn postgres_with_no_further_option() {
+    const SCRIPT: &str = r#"
+        export PGDATA=db PGHOST="$PWD"
+        orphanless --background --lifetime tree -- pg_ctl -w start
+        psql postgres -c 'select 1'
+        echo ready
+        exec sleep 600"#;
+    if !install::server("pg_ctl") {
+        return;
+    }
+    sandboxed(|sandbox| {
+        // Without fsync, a slow disk cannot use up the default grace.
+        shell("initdb --no-sync --auth=trust db");
+        shell("printf \"fsync=off\\nunix_socket_directories='$PWD'\\n\" >> db/postgresql.conf");
+        write("script", SCRIPT);
+        kill_owner_of(&sandbox, sandbox.owner(&["sh", "-e", "script"]), &["postgres"]);
+        assert_only_left(&sandbox, &[]);
+        assert_eq!(postgres_state(), "shut down");
+    });
+}
+
+#[test]
+fn redis_and_nginx_from_a_script() {
+    const TESTS: &str = r#"
+        redis-cli -p 6390 set work kept
+        python -c 'import urllib.request as web; web.urlopen("http://127.0.0.1:8080/")'
+        echo ready
+        exec sleep 600"#;
+    if !(install::server("redis-server") && install::server("nginx")) {
+        return;
+    }
+    sandboxed(|sandbox| {
+        write("script", recipe("Redis and nginx in a test script"));
+        write_tests(TESTS);
+        kill_owner_of(&sandbox, sandbox.owner(&["sh", "script"]), &["redis-server", "nginx"]);
+        assert_only_left(&sandbox, &["sleep"]);
+        assert!(fs::exists("dump.rdb").expect("a folder"), "redis saves at a clean shutdown");
+        assert!(fs::read_to_string("nginx.log").expect("a log").contains("gracefully"));
+    });
+}
+
+#[test]
+fn one_server_under_nextest() {
+    const TESTS: &str = r#"
+        fn count() {
+            let mut client = std::process::Command::new("redis-cli");
+            let count = client.args(["-p", "6390", "incr", "tests"]).output().unwrap().stdout;
+            std::fs::write(format!("count-{}", String::from_utf8(count).unwrap().trim()), "").unwrap();
+        }
+        #[test] fn one() { count() }
+        #[test] fn two() { count() }
+        #[test] #[ignore] fn hang() {
+            use std::os::unix::process::CommandExt;
+            count();
+            println!("ready");
+            panic!("{}", std::process::Command::new("sleep").arg("600").exec());
+        }"#;
+    if !(can_run("cargo-nextest --version") && install::server("redis-server")) {
+        return;
+    }
+    sandboxed(|sandbox| {
+        shell("mkdir .config src");
+        write(".config/nextest.toml", recipe("One server for all tests under nextest"));
+        write("Cargo.toml", "package = { name = 'app', edition = '2024' }\n[workspace]");
+        write("src/lib.rs", TESTS);
+        // rustup finds no toolchain from the scratch home.
+        let tools = Path::new(env!("CARGO")).parent().expect("a folder").display();
+        write("nextest", &format!("PATH=\"{tools}:$PATH\" exec cargo-nextest nextest run \"$@\""));
+
+        shell("sh nextest && rm count-1 count-2");
+        assert_only_left(&sandbox, &[]);
+
+        let owner = sandbox.owner(&["sh", "nextest", "--no-capture", "--run-ignored", "only"]);
+        assert!(fs::exists("count-1").expect("a folder"));
+        kill_owner_of(&sandbox, owner, &["redis-server"]);
+        assert_only_left(&sandbox, &["sleep"]);
+    });
+}
+
+#[test]
+fn one_server_under_pytest_xdist() {
+    const TESTS: &str = "\
+import pathlib, signal, urllib.request
+
+def test_page(port, worker_id):
+    assert b'served by vite' in urllib.request.urlopen(f'http://127.0.0.1:{port}').read()
+    pathlib.Path(worker_id).write_text(str(port))
+
+def test_hang(port):
+    with open('stdout', 'a') as stdout:
+        print('\\nready', file=stdout)
+    signal.pause()
+";
+    sandboxed(|sandbox| {
+        write("conftest.py", recipe("One server for all tests under pytest-xdist"));
+        write("test_site.py", TESTS);
+        shell("pytest -n 2 --dist each test_site.py::test_page && cmp gw0 gw1");
+        assert_only_left(&sandbox, &[]);
+
+        write("start", "exec pytest -n 2 test_site.py::test_hang >&2");
+        let mut owner = sandbox.owner(&["sh", "start"]);
+        let [run] = &runs()[..] else { panic!("not one run: {:?}", runs()) };
+        let address = format!("127.0.0.1:{}", run["port"]);
+        TcpStream::connect(&address).expect("the server");
+        owner.kill();
+        // The workers notice by themselves that their controller is gone.
+        assert_only_left(&sandbox, &[]);
+    });
+}
+
+#[test]
+fn an_agents_shell_tool() {
+    const AGENT: &str = r#"
+import signal
+assert shell("python -m http.server --bind 127.0.0.1 8000 &> log & echo one") == (0, "one\n")
+assert shell("setsid nohup sleep 600 &> /dev/null &") == (0, "")
+assert shell("until (: < /dev/tcp/127.0.0.1/8000) 2> /dev/null; do sleep 0.1; done") == (0, "")
+assert shell("tail -f /dev/null & echo two >&2; exit 3") == (3, "two\n")
+assert shell("tail -f /dev/null & tail -f /dev/null", timeout=1)[0] == -signal.SIGTERM
+print("ready", flush=True)
+signal.pause()
+"#;
+    sandboxed(|sandbox| {
+        write("agent.py", &format!("{}{AGENT}", recipe("An agent's shell tool")));
+        let agent = sandbox.owner(&["python", "agent.py"]);
+        assert!(!sandbox.names().contains(&"tail".into()), "{:?}", sandbox.names());
+        assert_eq!(runs().len(), 2, "the calls that still have jobs");
+        TcpStream::connect("127.0.0.1:8000").expect("the first call's server");
+        kill_owner_of(&sandbox, agent, &["sleep"]);
+        assert_only_left(&sandbox, &[]);
+    });
+}
