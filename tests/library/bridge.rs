@@ -111,8 +111,8 @@ fn passed_descriptors_arrive_under_their_numbers_whatever_ours_are() {
     alone(|scene| {
         // These are the numbers that the library's own descriptors have in this process.
         let mut command =
-            program(scene, &["bash", "-c", "for n in 3 {28..40}; do echo $n >&$n; done"]);
-        let ends = (28..=40).rev().chain([3]).map(|number| {
+            program(scene, &["bash", "-c", "for n in 3 {45..57}; do echo $n >&$n; done"]);
+        let ends = (45..=57).chain([3]).map(|number| {
             let (ours, theirs) = UnixStream::pair().unwrap();
             command.pass_fd(number, theirs);
             (number, ours)

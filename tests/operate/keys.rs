@@ -282,4 +282,6 @@ fn a_refusal_escapes_the_id_of_a_record() {
     (record["id"], record["root"]) = ("\x1b[2J".into(), identity);
     write(&path, record);
     assert_refused(&scene, &["run \\u{1b}[2J"]);
+    let error = scene.embedded(&["true".into()]).key("web").spawn().expect_err("a refusal");
+    assert!(error.to_string().contains("run \\u{1b}[2J"), "{error:?}");
 }
