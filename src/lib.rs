@@ -27,8 +27,18 @@
 //! | find, stop and reclaim runs of other programs | [`Registry`] |
 //! | end a program that is itself the helper | [`OwnerWatch`] |
 //!
-//! The *owner* starts a *provider*. The provider's own process is the *root*, and with all that
-//! it ever started it is the *tree*. A stop climbs the *ladder*: end of input, SIGTERM, SIGKILL.
+//! These pages use a few words of their own:
+//!
+//! | word | meaning |
+//! |---|---|
+//! | owner, or host | The process whose end stops the child: here, your program. |
+//! | provider | The program that is started. |
+//! | root | The provider's own process. |
+//! | tree | The root and every process that it ever started. |
+//! | supervisor, guard | The two processes that stand between owner and root, and stop the tree. |
+//! | ladder | The steps of a stop, or *rungs*: the end of a session's input, SIGTERM, SIGKILL. |
+//! | polite rung | The second step, which asks the root first, and then the rest from the top down. |
+//! | grace | The time that the tree has after a rung, before the next one. |
 //!
 //! The calling program is left as it was: no thread, signal handler or logger is installed, and
 //! no child of its own is reaped. With `default-features = false` the crate leaves out the
