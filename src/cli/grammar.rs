@@ -32,7 +32,7 @@ Examples:
 
 Exit status:
   The program's own code or signal, or else
-  124  the timeout, the output limit or the ready timeout
+  124  the timeout, the idle timeout, the output limit or the ready timeout
   125  a bad option, the owner gone, the key held, a survivor, or a failure of orphanless
   126  the program cannot be started
   127  the program was not found

@@ -45,13 +45,13 @@ pub struct Run {
     pub key: Option<String>,
     /// Whether it has said that it is ready, and is not being stopped.
     pub ready: bool,
-    /// The URL of its ready line.
+    /// The URL at which it is ready.
     pub url: Option<String>,
-    /// The port of its ready line, or the one that it has published.
+    /// The port on which it is ready.
     pub port: Option<u16>,
     /// The process whose end stops it.
     pub owner_pid: Option<u32>,
-    /// The process that the owner started.
+    /// Its guard: the process that the owner started, unless the run is in the background.
     pub supervisor_pid: u32,
     /// The provider's own process. `None` for a moment, while a keyed run starts.
     pub root_pid: Option<u32>,
