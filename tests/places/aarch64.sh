@@ -4,7 +4,7 @@
 TARGET=aarch64-unknown-linux-musl
 
 prepare() {
-    debian qemu-user bookworm qemu-user-static
+    debian qemu-user trixie qemu-user
     # Since Linux 6.7 a user namespace has binary formats of its own.
     can_run unshare --map-root-user --mount mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
 }
@@ -18,5 +18,5 @@ enter() {
     exec unshare --map-root-user --mount sh -euc '
         mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
         printf %s "$0" >/proc/sys/fs/binfmt_misc/register
-        exec "$@"' ":aarch64:M::$header:$mask:$CACHE/qemu-user/usr/bin/qemu-aarch64-static:PF" "$@"
+        exec "$@"' ":aarch64:M::$header:$mask:$CACHE/qemu-user/usr/bin/qemu-aarch64:PF" "$@"
 }
