@@ -362,6 +362,7 @@ impl Supervisor {
         let Supervisor { setup, run, parts, mut streams, mut reporter, mut outcome, .. } = self;
         let is_mid_line = streams.stderr_is_mid_line();
         outcome.note_run(&run);
+        outcome.note_stranger(|| self.probes.stranger());
         outcome.note_loss(streams.close(&parts.poller));
         outcome.note_loss(reporter.deliver_hook_output(setup.plan.policy.drain_timeout));
         // Whoever hears `finished` may start again at once, and has to find the key free.

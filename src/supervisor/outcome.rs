@@ -19,7 +19,7 @@ pub(super) struct Outcome {
     report: Report,
     flags: ExitFlags,
     refusal: Option<StartError>,
-    /// What was seen when the ready timeout passed.
+    /// What was seen when the ready timeout passed, or when the provider ended unready.
     why_not_ready: String,
 }
 
@@ -80,6 +80,16 @@ impl Outcome {
         self.report.cause = run.cause().unwrap_or(self.report.cause);
         self.report.forced = run.was_forced();
         self.flags = ExitFlags { failed: self.flags.failed, lost: self.flags.lost, ..run.flags() };
+    }
+
+    /// A server that finds its port taken exits long before any ready timeout, and a daemon says
+    /// why only in its log.
+    pub fn note_stranger(&mut self, look: impl FnOnce() -> Option<String>) {
+        let Report { cause, tree, spared, .. } = &self.report;
+        let is_all_gone = *tree != Some(Verdict::Live) && spared.is_empty();
+        if self.flags.never_ready && *cause == Cause::ProviderExited && is_all_gone {
+            self.why_not_ready = look().unwrap_or_default();
+        }
     }
 
     pub fn judge_provider(&mut self, tree: &mut Tree) {
@@ -150,7 +160,9 @@ impl Outcome {
         }
         let has_ended_by_itself = report.cause == Cause::ProviderExited;
         if self.flags.never_ready && has_ended_by_itself {
-            lines.push("the provider ended before it was ready".into());
+            let colon = if self.why_not_ready.is_empty() { "" } else { ": " };
+            let why = &self.why_not_ready;
+            lines.push(format!("the provider ended before it was ready{colon}{why}"));
         }
         let is_unasked = has_ended_by_itself && plan.policy.lifetime != Lifetime::Tree;
         if is_unasked && (at_terminal || plan.background) {

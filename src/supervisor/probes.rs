@@ -112,6 +112,13 @@ impl Probes {
         }
     }
 
+    /// Says so if anybody listens on the wanted port. The caller knows that the tree does not.
+    pub fn stranger(&self) -> Option<String> {
+        let Some(ReadyPort::Number(port)) = self.port else { return None };
+        let is_taken = Tree::port_is_taken(port).unwrap_or(false);
+        is_taken.then(|| format!("port {port} is taken by another process, outside the tree"))
+    }
+
     fn explain_port(&self) -> String {
         let listeners = match &self.listeners {
             Some(Err(error)) => return format!("no listener was found, and {error}"),
@@ -121,10 +128,9 @@ impl Probes {
         let Some(ReadyPort::Number(port)) = self.port else {
             return "no process of the tree listens on a TCP port".into();
         };
-        let mut why = match Tree::port_is_taken(port) {
-            Ok(true) => format!("port {port} is taken by another process, outside the tree"),
-            Ok(false) | Err(_) => format!("no process of the tree listens on port {port}"),
-        };
+        let mut why = self
+            .stranger()
+            .unwrap_or_else(|| format!("no process of the tree listens on port {port}"));
         if let Some(first) = listeners.first() {
             why += &format!("; the tree listens on {first}");
         }

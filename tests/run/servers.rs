@@ -52,6 +52,18 @@ fn a_stranger_on_the_port_never_counts_and_is_named_at_the_timeout() {
 }
 
 #[test]
+fn a_background_server_that_gives_up_at_once_has_the_stranger_on_its_port_named() {
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
+    for (port, is_taken) in [(stranger.local_addr().unwrap().port(), true), (free_port(), false)] {
+        let scene = Scene::new();
+        let words = scene.words(&format!("--background --ready-port {port}"), "exit:1");
+        let said = complaint(&scene.run(&words), 1);
+        assert!(said.contains("ended before it was ready"), "{said}");
+        assert_eq!(said.contains(&format!("port {port} is taken by another")), is_taken, "{said}");
+    }
+}
+
+#[test]
 fn a_url_is_ready_only_once_it_answers_well_and_is_then_left_alone() {
     let (scene, port) = (Scene::new(), free_port());
     std::fs::write(scene.path("status"), "503").unwrap();
