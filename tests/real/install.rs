@@ -34,16 +34,16 @@ pub fn packages() -> &'static Path {
     })
 }
 
-/// Where the programs are: the pinned ones, the system's, and what stands in for those it lacks.
+/// Where the programs are: those that have been installed here, and then the system's.
 pub fn path() -> Vec<PathBuf> {
     let pinned = ["node_modules/.bin", "venv/bin"].map(|folder| packages().join(folder));
     let inherited = env::var_os("PATH").unwrap_or_default();
     // Debian keeps postgres's tools off the PATH.
     let postgres = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    (pinned.into_iter().chain(env::split_paths(&inherited)))
+    (pinned.into_iter().chain(SERVERS.map(|(program, _)| conda_prefix(program).join("bin"))))
+        .chain(env::split_paths(&inherited))
         .chain(["/usr/sbin".into(), "/sbin".into()])
         .chain(postgres.map(|version| version.path().join("bin")))
-        .chain(SERVERS.map(|(program, _)| conda_prefix(program).join("bin")))
         .collect()
 }
 

@@ -100,6 +100,22 @@ fn redis_and_nginx_from_a_script() {
 }
 
 #[test]
+fn a_daemon_that_has_closed_its_outputs_does_not_keep_a_pipeline_waiting() {
+    const SCRIPT: &str = "\
+        orphanless --background --lifetime tree -- redis-server --bind 127.0.0.1 --daemonize yes 2>&1 | cat
+        echo ready
+        exec sleep 600";
+    if !install::server("redis-server") {
+        return;
+    }
+    sandboxed(|sandbox| {
+        write("script", SCRIPT);
+        kill_owner_of(&sandbox, sandbox.owner(&["sh", "script"]), &["redis-server"]);
+        assert_only_left(&sandbox, &[]);
+    });
+}
+
+#[test]
 fn one_server_under_nextest() {
     const TESTS: &str = r#"
         fn count() {
