@@ -17,7 +17,7 @@ pub(crate) fn failure() -> ExitStatus {
 }
 
 /// What went wrong with a run, besides what its report shows.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub(crate) struct ExitFlags {
     /// A write of output failed, or the other supervising process was killed.
     pub failed: bool,

@@ -20,13 +20,18 @@ pub(super) struct Hook {
 
 impl Hook {
     /// A hook that starts now, and its ladder.
-    pub fn new(Policy { linger, stop_order, .. }: Policy, now: Moment) -> (Hook, Ladder) {
+    pub fn new(policy: Policy, now: Moment) -> (Hook, Ladder) {
+        let time_up = now + (HOOK_BOUND - TERM_GRACE - REAP_TIMEOUT);
+        (Hook { time_up, timed_out: false }, Hook::ladder(policy, time_up))
+    }
+
+    /// Of the provider's policy, it has only the linger and the order.
+    pub fn ladder(Policy { linger, stop_order, .. }: Policy, time_up: Moment) -> Ladder {
         let (term_grace, reap_timeout) = (TERM_GRACE, REAP_TIMEOUT);
         let policy = Policy { term_grace, reap_timeout, linger, stop_order, ..Policy::default() };
         let mut ladder = Ladder::new(policy, true);
-        ladder.end_by(now + HOOK_BOUND);
-        let time_up = now + (HOOK_BOUND - TERM_GRACE - REAP_TIMEOUT);
-        (Hook { time_up, timed_out: false }, ladder)
+        ladder.end_by(time_up + TERM_GRACE + REAP_TIMEOUT);
+        ladder
     }
 
     /// Written as the end of a polite rung, so that a guard that takes over lets the hook have the

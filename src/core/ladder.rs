@@ -15,6 +15,9 @@ use crate::model::stop::{Ask, Kill, Moment, Progress, Reach, Round};
 const MOMENT: Duration = Duration::from_millis(100);
 /// However long inner runs take, the tree is gone this long after the first rung.
 const LONGEST_STOP: Duration = Duration::from_secs(30);
+/// The most of that which is kept for seeing the killed die, or a long reap timeout would leave
+/// inner runs no time at all.
+const LONGEST_LATE_REAPING: Duration = Duration::from_secs(10);
 /// Not every exit is announced, and a process can be forked as the signals go out. So a tree that
 /// is being stopped is looked at again this often.
 const LOOK_AFTER_ASKING: Duration = Duration::from_millis(10);
@@ -43,7 +46,7 @@ enum RoundDue {
     Thorough,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Ladder {
     policy: Policy,
     phase: Phase,
@@ -107,7 +110,10 @@ impl Ladder {
     /// All of [`Progress`] but the cause.
     pub fn progress(&self) -> Progress {
         let (reach, patient_until) = (self.reach, self.patient_until);
-        Progress { cause: None, rung: self.rung(), reach, patient_until }
+        // Whoever goes on from here may find the inner runs gone, and has yet to reap what they left.
+        let reaped_by = self.inner_runs_deadline().map(|at| at + self.late_reaping());
+        let rung = self.rung().map(|(step, until)| (step, until.max(reaped_by.unwrap_or(until))));
+        Progress { cause: None, rung, reach, patient_until }
     }
 
     /// The rung that it stands on, and the end of that rung's wait.
@@ -182,9 +188,14 @@ impl Ladder {
 
     /// The wait after killing counts from the moment at which nothing is held back any more.
     fn start_reaping(&mut self, now: Moment) {
+        let end = now + self.late_reaping();
         if let Phase::Stopping { until, .. } = &mut self.phase {
-            *until = now.saturating_add(self.policy.reap_timeout).max(*until);
+            *until = end.max(*until);
         }
+    }
+
+    fn late_reaping(&self) -> Duration {
+        self.policy.reap_timeout.min(LONGEST_LATE_REAPING)
     }
 
     fn plan_look(&mut self, now: Moment) {
@@ -308,7 +319,7 @@ impl Ladder {
             Step::Sigkill => now.saturating_add(reap_timeout).max(self.reap_until),
         };
         self.phase = Phase::Stopping { step, until };
-        self.patient_until.get_or_insert(now + LONGEST_STOP.saturating_sub(reap_timeout));
+        self.patient_until = self.patient_until.or(Some(now + LONGEST_STOP - self.late_reaping()));
         (self.look_at, self.inner_runs_until) = (None, None);
         self.extend_reach(now);
         self.round_due = RoundDue::Quick;

@@ -17,4 +17,6 @@ mod readiness;
 pub(crate) mod ready_line;
 pub(crate) mod run;
 mod signals;
+#[cfg(test)]
+mod simulation;
 mod wheel;

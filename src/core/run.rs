@@ -50,6 +50,7 @@ enum Stage {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(Hash))]
 pub(crate) struct Run {
     policy: Policy,
     timeout: Option<Duration>,
@@ -147,6 +148,10 @@ impl Run {
             }
             Event::TookOver { progress, root_runs, stop_was_asked, hook_has_run } => {
                 self.policy.has_hook &= !hook_has_run;
+                // What runs is the hook's tree, which the provider's lifetime says nothing of.
+                if let Some((_, time_up)) = progress.rung.filter(|_| hook_has_run) {
+                    self.ladder = Hook::ladder(self.policy, time_up);
+                }
                 self.take_over(progress, root_runs, now);
                 if stop_was_asked {
                     self.stop(Cause::Signal, Step::Sigterm, None, now);

@@ -73,7 +73,7 @@ pub enum StdioMode {
 }
 
 /// All that the ladder needs to know. What the first release lacks is left out at its default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Policy {
     pub lifetime: Lifetime,

@@ -91,3 +91,10 @@ fn a_deadline_is_filed_under_its_highest_digit_that_differs() {
     let slots = [filed(0, 3), filed(1, 5), filed(2, 7)];
     assert_eq!(slots, [[Timer::Probe], [Timer::Idle], [Timer::Ladder]]);
 }
+
+/// For the simulation, which tells states apart by their deadlines and not by where those are filed.
+impl std::hash::Hash for Wheel {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        self.deadlines.iter().for_each(|tick| tick.map(Moment::from_millis).hash(hasher));
+    }
+}

@@ -1,0 +1,88 @@
+//! Single runs with the default waits, to the millisecond.
+
+use std::time::Duration;
+
+use super::fingerprint::EPOCH;
+use super::scene::{InnerRun, Input, Scene};
+use super::world::World;
+use crate::core::event::{Action, Event};
+use crate::core::run::{Run, Surroundings};
+use crate::model::plan::Plan;
+use crate::model::policy::{Lifetime, Policy};
+use crate::model::report::Step;
+use crate::model::stop::{Fate, Kill};
+
+fn session() -> Plan {
+    Plan { policy: Policy { lifetime: Lifetime::Session, ..Policy::default() }, ..Plan::default() }
+}
+
+/// What is done to a tree that never goes and whose output is never read, each at its first time.
+fn timeline(inputs: &[Input]) -> Vec<String> {
+    let scene = Scene::new(session(), &[Input::Plain(Event::Drained)]);
+    let (mut world, mut told) = (World::new(&scene), Vec::<(u128, String)>::new());
+    let mut inputs = inputs.iter().copied();
+    while !world.is_finished() {
+        let input = inputs.next().unwrap_or_else(|| {
+            world.now = world.run.next_deadline().expect("a deadline");
+            Input::Wakes
+        });
+        world.take(input).expect("a lawful run");
+        for action in &world.actions {
+            let what = match action {
+                Action::EndInput => "end of input".into(),
+                Action::Ask(ask) => format!("ask {:?}", ask.reach),
+                Action::Kill(Kill { spares_inner_runs: true, .. }) => "kill".into(),
+                Action::Kill(_) => "kill inner runs".into(),
+                Action::Conclude { .. } => "verdict".into(),
+                Action::Finish => "finish".into(),
+                _ => continue,
+            };
+            if told.iter().all(|(_, earlier)| *earlier != what) {
+                told.push(((world.now - EPOCH).as_millis(), what));
+            }
+        }
+    }
+    told.into_iter().map(|(at, what)| format!("{at} {what}")).collect()
+}
+
+#[test]
+fn a_deaf_session_is_given_up_after_five_and_a_half_seconds() {
+    let expected = [
+        "0 end of input",
+        "1000 ask Root",
+        "3000 ask All",
+        "4000 kill",
+        "5500 verdict",
+        "6500 finish",
+    ];
+    assert_eq!(timeline(&[Input::OwnerExits]), expected);
+    assert_eq!(session().policy.full_stop_time().as_millis(), 6500);
+}
+
+#[test]
+fn a_stop_cuts_the_linger_short_but_leaves_a_moment() {
+    let told = timeline(&[Input::RootExits(0), Input::Plain(Event::OutputLimit)]);
+    assert_eq!(told[..3], ["0 ask Root", "0 end of input", "100 ask Orphans"]);
+}
+
+#[test]
+fn posing_as_an_inner_run_buys_thirty_seconds() {
+    let told = timeline(&[Input::InnerRunBecomes(InnerRun::Posing), Input::OwnerExits]);
+    assert_eq!(told[3..], ["4000 kill", "28500 kill inner runs", "30000 verdict", "31000 finish"]);
+}
+
+#[test]
+fn a_supervisor_that_wakes_late_still_gives_each_rung_its_time() {
+    let (mut run, late) = (Run::new(&session(), Surroundings::default()), Duration::from_secs(60));
+    for event in [Event::Started, Event::StdinEnded, Event::OwnerChecked(Fate::Alive)] {
+        run.handle(event, Duration::ZERO);
+    }
+    for _ in 0..3 {
+        run.handle(Event::Tick, late);
+    }
+    let actions = Vec::from_iter(std::iter::from_fn(|| run.next_action()));
+    assert_eq!(actions.iter().filter(|action| matches!(action, Action::Ask(_))).count(), 1);
+    assert!(!actions.iter().any(|action| matches!(action, Action::Kill(_))));
+    let polite_rung = Some((Step::Sigterm, late + Duration::from_secs(3)));
+    assert!(actions.iter().any(|it| matches!(it, Action::Save(it) if it.rung == polite_rung)));
+}
