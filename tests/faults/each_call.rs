@@ -158,3 +158,13 @@ fn a_killed_guard_leaves_nothing() {
 fn sigterm_leaves_nothing() {
     fail_each_call(Scenario::Terminated);
 }
+
+#[test]
+fn a_daemon_that_is_probed_leaves_nothing() {
+    fail_each_call(Scenario::Daemon);
+}
+
+#[test]
+fn a_run_with_an_inner_run_leaves_nothing() {
+    fail_each_call(Scenario::Nested);
+}

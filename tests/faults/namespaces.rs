@@ -82,7 +82,8 @@ fn as_the_first_process_it_passes_signals_on_and_stops_politely() {
         guard.signal(Signal::SIGUSR1);
         scene.saw("root", "SIGUSR1");
         guard.signal(stop);
-        assert_eq!(run.wait().code(), Some(143), "after {stop}");
+        // The root gets each as itself, and a first process cannot die by a signal of its own.
+        assert_eq!(run.wait().code(), Some(128 + stop as i32), "after {stop}");
         assert_eq!(scene.all("helper", "SIGTERM").len(), 1);
         assert_eq!(scene.event("finished")["tree"], "exited");
     }

@@ -34,6 +34,10 @@ pub enum Scenario {
     SupervisorKilled,
     GuardKilled,
     Terminated,
+    /// A daemon that is probed for its port, and then stopped by a signal of the user's choice.
+    Daemon,
+    /// As `Terminated`, with the helpers inside an inner run.
+    Nested,
 }
 
 use Scenario::*;
@@ -44,7 +48,7 @@ impl Scenario {
         match self {
             Pipes | Sockets | Spliced | Keyed => Some(0),
             SupervisorKilled => Some(125),
-            OwnerKilled | GuardKilled | Terminated => None,
+            OwnerKilled | GuardKilled | Terminated | Daemon | Nested => None,
         }
     }
 
@@ -54,7 +58,7 @@ impl Scenario {
             Keyed => "provider-exited",
             OwnerKilled => "owner-gone",
             SupervisorKilled | GuardKilled => "supervisor-lost",
-            Terminated => "signal",
+            Terminated | Daemon | Nested => "signal",
         }
     }
 
@@ -68,10 +72,19 @@ impl Scenario {
             Pipes | Sockets => ("--lifetime session --stdin-grace 100s", "up cat".into()),
             Keyed => ("--key k --on-stop echo>>hooked", format!("{ESCAPEES} up")),
             OwnerKilled => ("--lifetime session --stdin-grace 10ms", format!("{ESCAPEES} up hang")),
+            Daemon => (
+                "--lifetime tree --ready-port any --idle-timeout 100s --stop-signal USR1 --stop-order all",
+                format!("listen:127.0.0.1:0 {ESCAPEES} daemon {{ note:SIGUSR1 up hang }} up hang"),
+            ),
             _ => ("", format!("{ESCAPEES} up hang")),
         };
         let options = format!("{options} --term-grace 30ms --reap-timeout {reap_timeout}");
-        let run = scene.supervised(&options, &scene.standin(&steps));
+        let mut provider = scene.standin(&steps);
+        if self == Nested {
+            provider =
+                scene.supervised("--report inner --no-register --term-grace 30ms", &provider);
+        }
+        let run = scene.supervised(&options, &provider);
         if self != OwnerKilled {
             return scene.command(&run);
         }
@@ -89,7 +102,7 @@ impl Scenario {
             command.stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout));
             (input, output)
         });
-        let starts_alike = matches!(self, SupervisorKilled | GuardKilled | Terminated);
+        let starts_alike = matches!(self, SupervisorKilled | GuardKilled | Terminated | Nested);
         let (mut first, injector) = Injector::start(command, rule, starts_alike && !from_the_start);
         let stderr = read_all(first.stderr.take().unwrap());
         let stdout = match sockets {
@@ -108,7 +121,7 @@ impl Scenario {
             injector.log().is_paused = false;
             let (victim, signal) = match (self, &injector.log().processes[..]) {
                 (SupervisorKilled, &[_, supervisor, ..]) => (supervisor, Signal::SIGKILL),
-                (Terminated, _) => (first.process(), Signal::SIGTERM),
+                (Terminated | Daemon | Nested, _) => (first.process(), Signal::SIGTERM),
                 _ => (first.process(), Signal::SIGKILL),
             };
             let _may_have_ended = kill(Pid::from_raw(victim.0), signal);
