@@ -3,6 +3,8 @@
 /// Gives `input` to the checks that the unit tests of the named parser make.
 pub fn run(parser: &str, input: &[u8]) {
     let trial = match parser {
+        "http_status" => crate::model::ready::tests::STATUS_TRIAL,
+        "launcher" => crate::model::launcher::tests::TRIAL,
         "log_level" => crate::supervisor::logger::tests::TRIAL,
         "messages" => crate::protocol::message::tests::TRIAL,
         "plan" => crate::model::plan::tests::TRIAL,
@@ -10,6 +12,8 @@ pub fn run(parser: &str, input: &[u8]) {
         "ready_line" => crate::core::ready_line::tests::TRIAL,
         "record" => crate::registry::record::tests::TRIAL,
         "run_id" => crate::protocol::run_id::tests::TRIAL,
+        "signal" => crate::model::signal::tests::TRIAL,
+        "url" => crate::model::ready::tests::URL_TRIAL,
         _ => panic!("no parser is named {parser}"),
     };
     trial.fuzz(input);

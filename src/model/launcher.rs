@@ -230,5 +230,5 @@ fn names_us(word: &str) -> bool {
     })
 }
 
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

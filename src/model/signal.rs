@@ -96,3 +96,6 @@ impl fmt::Display for Signal {
         }
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;

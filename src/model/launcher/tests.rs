@@ -1,6 +1,45 @@
 //! Command lines as real programs show them. A `|` with a space on each side parts two arguments.
 
 use super::Invocation;
+use crate::mutate::Trial;
+
+/// The input is a command line as the system keeps it, with a NUL between two arguments.
+pub(crate) const TRIAL: Trial =
+    Trial {
+        samples: || {
+            let lines = [
+                "sh | -c | cd 'a b' && \"$BIN\"/orphanless --label x -- node server.js 2>&1; :",
+                "npm exec orphanless node server.js",
+                "uvx | orphanless==1.2 | --label | x | -- | node | server.js",
+                r"cmd.exe | /c | C:\bin\orphanless.cmd --label %A% -- node server.js",
+            ];
+            lines.map(|line| line.replace(" | ", "\0").into()).into()
+        },
+        check: |bytes| {
+            let line: Vec<&[u8]> = bytes.split(|&byte| byte == 0).collect();
+            // Whatever the provider is, a tool that hands on its arguments is a launcher, and an outer
+            // run is an owner.
+            let arguments = [&[&b"--"[..]], &line[..]].concat();
+            let theirs = Invocation::new(&arguments, &line);
+            let behind =
+                |first: [&'static str; 2]| [&first.map(str::as_bytes)[..], &arguments].concat();
+            assert!(theirs.is_launched_by(&behind(["uvx", "orphanless"])));
+            assert!(!theirs.is_launched_by(
+                &[&[&b"orphanless"[..]], &behind(["--", "orphanless"])[..]].concat()
+            ));
+            theirs.is_followed_by_work(&line);
+
+            let provider = words("node | server.js");
+            let ours = Invocation::new(&words("--label | x | -- | node | server.js"), &provider);
+            ours.is_followed_by_work(&line);
+            ours.is_launched_by(&line)
+        },
+    };
+
+#[test]
+fn any_command_line_is_judged() {
+    TRIAL.run();
+}
 
 fn words(line: &str) -> Vec<&str> {
     line.split(" | ").collect()
