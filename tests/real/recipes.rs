@@ -5,8 +5,8 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, sandboxed};
-use crate::support::{PATIENCE, assert_tree_gone};
+use crate::sandbox::{START_PATIENCE, Sandbox, sandboxed};
+use crate::support::{AT_LEISURE, PATIENCE, assert_tree_gone, poll};
 
 /// The first block of code under `heading`.
 pub fn recipe(heading: &str) -> &'static str {
@@ -24,7 +24,13 @@ pub fn write(name: &str, text: &str) {
 
 #[track_caller]
 pub fn shell(script: &str) -> Output {
-    let output = Command::new("sh").args(["-c", script]).output().expect("a shell");
+    let mut command = Command::new("sh");
+    command.args(["-c", script]);
+    // A server that is left would hold the outputs open for ever.
+    let running = std::thread::spawn(move || command.output().expect("a shell"));
+    let has_ended = poll(START_PATIENCE, AT_LEISURE, || running.is_finished().then_some(()));
+    assert!(has_ended.is_some(), "{script}: it has not ended, or its outputs are still open");
+    let output = running.join().expect("its output");
     assert!(output.status.success(), "{script}: {output:?}");
     output
 }
