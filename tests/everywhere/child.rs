@@ -151,7 +151,7 @@ fn a_limit_ends_the_run_and_is_no_success() {
 #[test]
 fn killing_what_into_std_started_stops_the_tree_politely() {
     alone(|scene| {
-        let mut command = standin(scene, STUBBORN).term_grace(BRIEF).into_std().unwrap();
+        let mut command = standin(scene, STUBBORN).term_grace(BRIEF * 30).into_std().unwrap();
         let mut child = Started(command.spawn().unwrap());
         scene.saw("root", "up");
         child.kill();

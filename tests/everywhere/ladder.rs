@@ -65,6 +65,9 @@ fn a_dead_owner_gets_the_close_that_it_would_have_asked_for() {
 
         owner.kill();
         scene.rung(first);
+        if first == "sigterm" {
+            scene.saw("root", "SIGTERM");
+        }
         scene.go();
         assert_eq!(scene.finished("owner-gone")["code"], 5, "{options}");
         assert_eq!(scene.rungs(), [first], "{options}");

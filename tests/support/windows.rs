@@ -67,8 +67,12 @@ pub fn full_stream() -> (File, OwnedHandle) {
 /// A scene's folder, and its one spelling. Its name tells a stand-in which process the test is.
 pub(super) fn new_folder() -> (TempDir, PathBuf) {
     let prefix = format!("scene-{}-", std::process::id());
-    let folder =
-        tempfile::Builder::new().prefix(&prefix).rand_bytes(12).tempdir().expect("a folder");
+    // Under Wine the paths that cargo gives have no drive, and hold only on that of the build.
+    let folder = tempfile::Builder::new()
+        .prefix(&prefix)
+        .rand_bytes(12)
+        .tempdir_in(env!("CARGO_TARGET_TMPDIR"))
+        .expect("a folder");
     let path = folder.path().canonicalize().expect("a path");
     let path = path.to_str().expect("Unicode").trim_start_matches(r"\\?\").into();
     (folder, path)

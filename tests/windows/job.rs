@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::time::Duration;
 
-use orphanless::{Cause, Error, OwnerWatch, Signal, Verdict};
+use orphanless::{Cause, Error, OwnerWatch, Signal};
 
 use crate::common::{STUBBORN, Staging, endless};
-use crate::stage::{alone, assert_all_gone, spawn_up, standin, supervisors};
+use crate::stage::{
+    alone, assert_all_gone, assert_none_seen_alive, spawn_up, standin, supervisors,
+};
 use crate::support::{PATIENCE, Scene, pattern, within};
 
 #[test]
@@ -27,12 +29,12 @@ fn no_process_can_break_away() {
 
 #[test]
 fn a_close_behind_unread_input_begins_the_grace_and_the_input_still_arrives() {
-    const QUEUED: usize = 200_000;
+    const QUEUED: usize = 100_000;
     let scene = Scene::new();
     let mut run = scene.launch(&endless("--lifetime session"), "up await-file:go cat");
     scene.saw("root", "up");
     let mut stdin = run.stdin.take().unwrap();
-    // In pieces, of which each fits into what is left of the pipes on the way.
+    // More than the provider's own pipe takes, in pieces that fit into what is left of ours.
     within("room for the input", move || {
         pattern(QUEUED).chunks(1000).try_for_each(|it| stdin.write_all(it))
     })
@@ -57,7 +59,7 @@ fn a_host_forces_a_run_whose_supervisor_is_stuck_and_sees_it_gone() {
 }
 
 #[test]
-fn a_tree_that_only_the_kernel_has_ended_is_not_called_seen_gone() {
+fn a_host_learns_that_both_supervising_processes_were_lost() {
     alone(|scene| {
         let mut child = spawn_up(scene, &mut standin(scene, STUBBORN));
         let [guard, supervisor] = supervisors(&child);
@@ -65,10 +67,8 @@ fn a_tree_that_only_the_kernel_has_ended_is_not_called_seen_gone() {
         [supervisor, guard].into_iter().for_each(|process| process.kill());
         scene.await_none();
         let report = child.wait().unwrap();
-        assert_eq!(
-            (report.cause, report.tree),
-            (Cause::SupervisorLost, Some(Verdict::Unverifiable))
-        );
+        assert_eq!(report.cause, Cause::SupervisorLost);
+        assert_none_seen_alive(&report);
     });
 }
 

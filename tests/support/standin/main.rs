@@ -104,7 +104,7 @@ impl Actor {
             "err-bytes" => write_pattern(2, number())?,
             "flood" => write_pattern(1, usize::MAX)?,
             "flood-err" => write_pattern(2, usize::MAX)?,
-            "close" => drop(native::stream(number() as i32)),
+            "close" => native::close(number() as i32),
             "exit" => exit(number() as i32),
             "threads" => {
                 (0..number()).for_each(|_| drop(std::thread::spawn(|| std::thread::sleep(LIFE))))

@@ -20,6 +20,10 @@ pub fn prepare(_journal: &str) {
     sys::restore_sigpipe();
 }
 
+pub fn close(number: i32) {
+    drop(stream(number));
+}
+
 /// Pids come round far too slowly here to need keeping.
 pub fn keep_pid(_: &Child) {}
 

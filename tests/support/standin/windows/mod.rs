@@ -21,7 +21,7 @@ use std::sync::{Mutex, OnceLock};
 use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
 
 use crate::{Actor, journal, until};
-pub use sys::stream;
+pub use sys::{close, stream};
 
 pub type Handle = OwnedHandle;
 

@@ -70,6 +70,12 @@ pub fn stream(number: i32) -> OwnedHandle {
     unsafe { OwnedHandle::from_raw_handle(GetStdHandle(STREAMS[number as usize])) }
 }
 
+pub fn close(number: i32) {
+    drop(stream(number));
+    // SAFETY: a null handle is a stream that leads nowhere.
+    unsafe { SetStdHandle(STREAMS[number as usize], null_mut()) };
+}
+
 pub fn set_stream(number: usize, file: File) {
     // SAFETY: the handle is never closed.
     unsafe { SetStdHandle(STREAMS[number], file.into_raw_handle()) };
