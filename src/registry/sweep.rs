@@ -79,7 +79,9 @@ impl Sweep {
             Some(Ok(entry)) => self.consider(&entry),
             Some(Err(_)) | None => {
                 // Only an empty folder can be removed, so no record is lost to a race.
-                self.swept.folders += usize::from(fs::remove_dir(folder).is_ok());
+                // But on Windows even a failed attempt can keep others out of it for a moment.
+                let is_empty = fs::read_dir(&*folder).is_ok_and(|mut left| left.next().is_none());
+                self.swept.folders += usize::from(is_empty && fs::remove_dir(folder).is_ok());
                 self.current = None;
             }
         }

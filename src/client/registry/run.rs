@@ -141,7 +141,9 @@ impl TreeSizes {
     }
 
     fn of(&self, record: &Record) -> Option<usize> {
-        let children = self.0.as_ref()?;
+        let Some(children) = &self.0 else {
+            return Processes::tree_size(record.processes.supervisor);
+        };
         let (guard, supervisor) = (record.processes.guard.pid, record.processes.supervisor.pid);
         let top = if children.contains_key(&supervisor) { supervisor } else { guard };
         // A sidecar that has published itself is all three in one.

@@ -28,6 +28,11 @@ pub(crate) trait Processes {
     /// Lets a process go on, if it has been suspended.
     fn resume(process: Identity);
 
+    /// How many processes the tree of `supervisor` has, where the system keeps a list of them.
+    fn tree_size(_supervisor: Identity) -> Option<usize> {
+        None
+    }
+
     /// The pid of every running process, with that of its parent.
     fn parents() -> io::Result<Vec<(Pid, Pid)>>;
 }

@@ -6,8 +6,9 @@ use std::os::windows::io::{AsHandle, BorrowedHandle, OwnedHandle};
 use std::path::Path;
 use std::time::Duration;
 
+use super::names::object_name;
 use super::poller::Poller;
-use super::processes::{Processes, object_name};
+use super::processes::Processes;
 use super::sys::pipe::{CAPACITY, Pipe};
 use super::sys::stream::{self, Kind};
 use super::sys::{console, event, inherited, listener};

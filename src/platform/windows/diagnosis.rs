@@ -1,6 +1,7 @@
 //! What this system offers, found out by trying each thing.
 
-use super::processes::{Processes, object_name};
+use super::names::object_name;
+use super::processes::Processes;
 use super::sys::job::Job;
 use super::sys::listener::Listener;
 use super::sys::process::Process;

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::processes::KILLED;
+use super::names::KILLED;
 use super::streams::open_null;
 use super::sys::listener::{self, Listener};
 use super::sys::process::Process;

@@ -1,16 +1,15 @@
 //! Processes by identity, and their parents.
 
-use std::collections::HashMap;
 use std::io;
 
+use super::members::Members;
+use super::names::{KILLED, identity_of, object_name};
 use super::sys;
-use super::sys::process::{self, Process};
+use super::sys::job::Job;
+use super::sys::process::Process;
 use crate::model::identity::{Identity, Pid, PidScope};
 use crate::model::signal::Signal;
 use crate::platform::contract::processes as contract;
-
-/// The exit code of a process that we terminate. It is what a shell shows after SIGKILL.
-pub(crate) const KILLED: u32 = 137;
 
 pub(crate) struct Processes;
 
@@ -40,20 +39,15 @@ impl contract::Processes for Processes {
     /// Only a debugger suspends a process here, and then on purpose.
     fn resume(_: Identity) {}
 
-    fn parents() -> io::Result<Vec<(Pid, Pid)>> {
-        let table = process::table()?;
-        let open = |row: &process::Listed| Some((row.pid, Process::open(row.pid).ok()??));
-        let opened: HashMap<u32, Process> = table.iter().filter_map(open).collect();
-        let is_its_parent = |row: &process::Listed| {
-            let is_younger = opened.get(&row.parent)?.is_younger_than(opened.get(&row.pid)?);
-            is_younger.is_ok_and(|is_younger| !is_younger).then_some(row.parent as Pid)
-        };
-        Ok(table.iter().map(|row| (row.pid as Pid, is_its_parent(row).unwrap_or(0))).collect())
+    fn tree_size(supervisor: Identity) -> Option<usize> {
+        let mut members = Members::of(Job::open(&object_name(supervisor)).ok()?);
+        members.look().ok().map(|()| members.running().count() + members.closed().count())
     }
-}
 
-pub(crate) fn identity_of(process: &Process) -> Identity {
-    Identity { pid: process.pid() as Pid, start: process.start().unwrap_or(0) }
+    /// Nobody adopts an orphan here, so parents would not lead to all of a tree.
+    fn parents() -> io::Result<Vec<(Pid, Pid)>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 /// `None` if it has exited.
@@ -66,20 +60,9 @@ pub(crate) fn find(identity: Identity) -> io::Result<Option<Process>> {
     Ok((process.start()? == identity.start).then_some(process))
 }
 
-/// What a supervisor's job and one of its pipes are called, so that it can be found by its process.
-pub(crate) fn object_name(supervisor: Identity) -> String {
-    format!("{}.{}", supervisor.pid, supervisor.start)
-}
-
 /// A folder cannot be removed or renamed while any process works in it.
 pub(crate) fn leave_working_folder() {
     let _only_a_courtesy = sys::fs::system_folder().and_then(std::env::set_current_dir);
-}
-
-/// The name of its executable's file.
-pub(crate) fn name_of(process: &Process) -> String {
-    let path = process.executable().unwrap_or_default();
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Who has started a process.

@@ -12,13 +12,10 @@ use windows_sys::Wdk::System::Threading::{
     ProcessCommandLineInformation,
 };
 use windows_sys::Win32::Foundation::{
-    DUPLICATE_SAME_ACCESS, DuplicateHandle, ERROR_INVALID_PARAMETER, ERROR_NO_MORE_FILES, FALSE,
-    FILETIME, STILL_ACTIVE, UNICODE_STRING,
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, ERROR_INVALID_PARAMETER, FALSE, FILETIME, STILL_ACTIVE,
+    UNICODE_STRING,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
-use windows_sys::Win32::System::Diagnostics::ToolHelp::{
-    CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS,
-};
 use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetExitCodeProcess, GetProcessId, GetProcessTimes, OpenProcess, PEB,
     PROCESS_BASIC_INFORMATION, PROCESS_NAME_WIN32, PROCESS_QUERY_LIMITED_INFORMATION,
@@ -213,30 +210,4 @@ impl AsHandle for Process {
 fn open(pid: u32, rights: u32) -> io::Result<Process> {
     // SAFETY: the call takes no pointer, and the handle is new.
     unsafe { super::own(OpenProcess(rights, FALSE, pid)) }.map(Process)
-}
-
-/// One row of the process table.
-#[derive(Clone, Debug)]
-pub(crate) struct Listed {
-    pub pid: u32,
-    /// As [`Process::parent_pid`].
-    pub parent: u32,
-}
-
-/// All processes, also those that cannot be opened.
-pub(crate) fn table() -> io::Result<Vec<Listed>> {
-    // SAFETY: the call takes no pointer, and the handle is new.
-    let snapshot = unsafe { super::own(CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0)) }?;
-    let mut row =
-        PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
-    let mut rows = Vec::new();
-    loop {
-        let read = if rows.is_empty() { Process32FirstW } else { Process32NextW };
-        // SAFETY: the row states its own size.
-        match check(unsafe { read(snapshot.as_raw_handle(), &mut row) }) {
-            Ok(()) => rows.push(Listed { pid: row.th32ProcessID, parent: row.th32ParentProcessID }),
-            Err(error) if has_code(&error, ERROR_NO_MORE_FILES) => return Ok(rows),
-            Err(error) => return Err(error),
-        }
-    }
 }

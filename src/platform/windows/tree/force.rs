@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::members::Members;
 use crate::model::identity::Identity;
 use crate::model::report::{Report, Verdict};
 use crate::model::signal::Signal;
@@ -10,7 +9,9 @@ use crate::model::stop::{Ask, Kill, Moment, Round, TreeNews};
 use crate::platform::contract::force as contract;
 use crate::platform::contract::processes::Processes as _;
 use crate::platform::contract::tree::Containment;
-use crate::platform::windows::processes::{Processes, object_name};
+use crate::platform::windows::members::Members;
+use crate::platform::windows::names::object_name;
+use crate::platform::windows::processes::Processes;
 use crate::platform::windows::sys::job::Job;
 use crate::protocol::message::RunProcesses;
 

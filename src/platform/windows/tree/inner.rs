@@ -8,11 +8,12 @@ use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::time::Duration;
 
-use super::members::Members;
 use crate::model::identity::Identity;
 use crate::model::stop::Moment;
 use crate::platform::contract::processes::Processes as _;
-use crate::platform::windows::processes::{Processes, identity_of, object_name};
+use crate::platform::windows::members::Members;
+use crate::platform::windows::names::{identity_of, object_name};
+use crate::platform::windows::processes::Processes;
 use crate::platform::windows::sys::job::Job;
 use crate::platform::windows::sys::listener;
 use crate::platform::windows::sys::pipe::Pipe;

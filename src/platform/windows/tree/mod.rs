@@ -2,7 +2,6 @@
 
 pub(crate) mod force;
 mod inner;
-mod members;
 pub(super) mod messenger;
 mod rungs;
 
@@ -14,7 +13,9 @@ use std::time::Duration;
 
 use super::channel::Channel;
 use super::context::{Context, Journal};
-use super::processes::{self, identity_of, name_of};
+use super::members::Members;
+use super::names::{identity_of, name_of};
+use super::processes;
 use super::program::{self, Program};
 use super::streams::{ProviderEnds, open_null};
 use super::sys::event::{Wake, Watch};
@@ -32,7 +33,6 @@ use crate::model::report::{Cause, Leftovers, Report, Step, Verdict};
 use crate::model::signal::Signal;
 use crate::model::stop::{Ask, Kill, Moment, RootChange, Round, TreeNews};
 use crate::platform::contract::tree::{self as contract, Containment};
-use members::Members;
 use rungs::Rungs;
 
 const LEFTOVERS_NAMED: usize = 5;

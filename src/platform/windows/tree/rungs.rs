@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::inner::InnerRuns;
-use super::members::Members;
 use super::messenger::Messenger;
 use crate::model::identity::Identity;
 use crate::model::stop::{Kill, Moment, Reach, Round};
-use crate::platform::windows::processes::{KILLED, identity_of};
+use crate::platform::windows::members::Members;
+use crate::platform::windows::names::{KILLED, identity_of};
 use crate::platform::windows::sys::process::Process;
 
 #[derive(Debug, Default)]

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 
+use super::names::{KILLED, identity_of, name_of};
+use super::sys::job::Job;
+use super::sys::process::Process;
+use super::sys::{fs, text};
 use crate::model::report::{Report, Survivor, Verdict};
-use crate::platform::windows::processes::{KILLED, identity_of, name_of};
-use crate::platform::windows::sys::job::Job;
-use crate::platform::windows::sys::process::Process;
-use crate::platform::windows::sys::{fs, text};
 
 /// How often the list is read in one look, while all that it names end before they can be opened.
 const READINGS: usize = 8;
