@@ -29,6 +29,20 @@ jobs:
       # No test may be skipped, and those with a second user need root.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 30
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install stable --profile minimal -c clippy
+      - run: rustup default stable
+      - run: cargo clippy --locked --all-targets -- -D warnings
+      - run: cargo test --locked --lib windows
+      - run: cargo test --locked --no-fail-fast --test everywhere --test windows -- --include-ignored
+
   minimum-rust:
     runs-on: ubuntu-latest
     timeout-minutes: 15

@@ -455,7 +455,8 @@ impl Command {
 
     /// Turns this process into the supervisor of the child, as the `orphanless` binary does: its
     /// parent is the owner, and it exits as the child does. Nothing of this program runs again,
-    /// not even a destructor. It needs no [`init`](crate::init).
+    /// not even a destructor. Only on Windows, which has no fork, does it need
+    /// [`init`](crate::init).
     ///
     /// It returns only if an option is bad, a stream is piped, or this process has other threads or
     /// cannot tell. Any later failure is a line on stderr and the exit status 125, 126 or 127.
@@ -465,6 +466,9 @@ impl Command {
         if let Some((_, option)) = named.find(|(stream, _)| matches!(stream, Stream::Piped)) {
             let problem = "after `exec` nobody would hold the pipe".into();
             return Error::InvalidOption { option, problem };
+        }
+        if let Some(Err(error)) = (!Host::CAN_FORK).then(init::own_supervisor) {
+            return error;
         }
         let prepare = |mut plan| Host::take_over(&handles, &mut plan).map(|()| plan);
         self.whole_plan().and_then(prepare).map_or_else(|error| error, supervisor::exec)

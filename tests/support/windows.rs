@@ -51,10 +51,9 @@ pub fn full_stream() -> (File, OwnedHandle) {
     };
     let set_mode = |pipe: &File, mode| {
         // SAFETY: the handle is open, and the one pointer that is not null is to a mode.
-        assert_ne!(
-            unsafe { SetNamedPipeHandleState(pipe.as_raw_handle(), &mode, null(), null()) },
-            0
-        );
+        let outcome =
+            unsafe { SetNamedPipeHandleState(pipe.as_raw_handle(), &mode, null(), null()) };
+        assert_ne!(outcome, 0);
     };
     set_mode(&write, PIPE_NOWAIT);
     for size in [1024, 1] {
@@ -99,10 +98,8 @@ impl super::Process {
             fn NtSuspendProcess(process: std::os::windows::io::RawHandle) -> i32;
         }
         // SAFETY: the handle is open.
-        assert_eq!(
-            unsafe { NtSuspendProcess(open(self.0).expect("a process").as_raw_handle()) },
-            0
-        );
+        let outcome = unsafe { NtSuspendProcess(open(self.0).expect("a process").as_raw_handle()) };
+        assert_eq!(outcome, 0);
     }
 }
 
@@ -179,11 +176,15 @@ pub(super) mod table {
         let parameters = word(basics(process).PebBaseAddress as usize + 0x20)?;
         let counted = |at| read(word(parameters + at + 8)?, word(parameters + at)? & 0xffff);
         let environment = || read(word(parameters + 0x80)?, word(parameters + 0x3f0)?);
-        let bytes = [counted(0x38), counted(0x70), environment()].into_iter().flatten().flatten();
+        // One that is only just starting has no command line yet, and is asked again.
+        let line = counted(0x70).filter(|line| !line.is_empty())?;
+        let bytes = [counted(0x38), Some(line), environment()].into_iter().flatten().flatten();
         Some(bytes.filter(|&byte| byte != 0).map(char::from).collect())
     }
 
     pub fn tied_to(folder: &Path) -> Vec<i32> {
+        // Reading another's memory is slow under Wine, and a process that is kept stays the same.
+        static TEXTS: Mutex<BTreeMap<i32, String>> = Mutex::new(BTreeMap::new());
         let mark = folder.file_name().and_then(|name| name.to_str()).expect("a name");
         // SAFETY: the call takes no pointer, and the handle is new.
         let all = unsafe {
@@ -196,12 +197,12 @@ pub(super) mod table {
         // SAFETY: the row states its own size.
         while unsafe { read(all.as_raw_handle(), &raw mut row) } != 0 {
             let (pid, name) = (row.th32ProcessID as i32, String::from_utf16_lossy(&row.szExeFile));
-            let process =
-                open(pid).filter(|_| !SYSTEMS.iter().any(|system| name.starts_with(system)));
-            if process.as_ref().and_then(texts).is_some_and(|texts| texts.contains(mark)) {
+            let mut known = TEXTS.lock().expect("no panic");
+            if !known.contains_key(&pid) && !SYSTEMS.iter().any(|system| name.starts_with(system)) {
                 keep(pid);
-                tied.push(pid);
+                known.extend(open(pid).as_ref().and_then(texts).map(|texts| (pid, texts)));
             }
+            tied.extend(known.get(&pid).is_some_and(|texts| texts.contains(mark)).then_some(pid));
             read = Process32NextW;
         }
         tied

@@ -13,6 +13,7 @@ mod support;
 
 mod console;
 mod job;
+mod real;
 mod start;
 mod storm;
 

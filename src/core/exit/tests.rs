@@ -76,6 +76,7 @@ fn a_mishap_is_never_status_0() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_refusal_has_the_status_that_env_would_give() {
     for (refusal, expected) in [
         (StartError::Exec { errno: libc::ENOENT }, 127),

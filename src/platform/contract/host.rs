@@ -43,6 +43,9 @@ pub(crate) struct Started {
 
 /// The program that the library is part of. It is left as it was.
 pub(crate) trait Host {
+    /// Otherwise a guard starts its own executable again, which then has to call `init`.
+    const CAN_FORK: bool;
+
     /// Whether the caller is on the thread that runs `main`.
     fn is_main_thread() -> bool;
 

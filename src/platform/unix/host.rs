@@ -17,6 +17,8 @@ use crate::platform::contract::host::{self as contract, HOST_VARIABLE, Handles, 
 pub(crate) struct Host;
 
 impl contract::Host for Host {
+    const CAN_FORK: bool = true;
+
     fn is_main_thread() -> bool {
         os::is_main_thread()
     }

@@ -157,3 +157,6 @@ fn cut(line: &[u16]) -> Vec<(OsString, usize)> {
     }
     words
 }
+
+#[cfg(test)]
+mod tests;

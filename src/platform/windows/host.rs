@@ -33,6 +33,8 @@ static MAIN_THREAD: AtomicU32 = AtomicU32::new(0);
 pub(crate) struct Host;
 
 impl contract::Host for Host {
+    const CAN_FORK: bool = false;
+
     fn is_main_thread() -> bool {
         match MAIN_THREAD.load(Ordering::Relaxed) {
             0 => std::thread::current().name() == Some("main"),

@@ -6,7 +6,7 @@ use super::members::Members;
 use super::names::{KILLED, identity_of, object_name};
 use super::sys;
 use super::sys::job::Job;
-use super::sys::process::Process;
+use super::sys::process::{Process, start_in_table};
 use crate::model::identity::{Identity, Pid, PidScope};
 use crate::model::signal::Signal;
 use crate::platform::contract::processes as contract;
@@ -52,7 +52,16 @@ impl contract::Processes for Processes {
 
 /// `None` if it has exited.
 pub(crate) fn find(identity: Identity) -> io::Result<Option<Process>> {
-    let process = Process::open(identity.pid as u32)?;
+    let process = match Process::open(identity.pid as u32) {
+        // After a restart the pid in an old record is often that of a service.
+        Err(_)
+            if identity.start != 0
+                && start_in_table(identity.pid as u32)? != Some(identity.start) =>
+        {
+            None
+        }
+        opened => opened?,
+    };
     let Some(process) = process.filter(|process| !process.has_exited()) else { return Ok(None) };
     if identity.start == 0 {
         return Err(io::Error::other("only its pid is known"));

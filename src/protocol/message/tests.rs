@@ -1,12 +1,12 @@
 //! Control messages: cut at any place, damaged in any way, and at their largest.
 
 use std::fmt::Debug;
-use std::os::unix::process::ExitStatusExt;
 
 use serde::de::DeserializeOwned;
 
 use super::*;
 use crate::core::ready_line::{LINE_LIMIT, ReadyScanner};
+use crate::model::native;
 use crate::model::plan::{Bytes, Plan};
 use crate::model::report::{MOST_LISTED, Spared, Survivor};
 use crate::mutate::Trial;
@@ -44,20 +44,23 @@ pub(crate) fn run_processes() -> RunProcesses {
 }
 
 fn news() -> Vec<Message> {
-    let status = |raw| Some(ExitStatus::from_raw(raw));
     let report = Report::unseen(Cause::OwnerGone);
     vec![
         Message::Hello,
         Message::Started(run_processes()),
         Message::Refused(StartError::Interpreter { path: Some(Bytes(b"/bin/\xff\r".into())) }),
         Message::Ready(Ready { line: "up".into(), url: Some("ws://h:1".into()), port: Some(1) }),
-        Message::RootExited(RootExit { status: status(255 << 8) }),
-        Message::RootExited(RootExit { status: status(libc::SIGKILL) }),
-        Message::RootExited(RootExit { status: status(40) }),
+        Message::RootExited(RootExit { status: Some(native::exited_with(255)) }),
+        Message::RootExited(RootExit { status: native::ended_by(native::SIGKILL) }),
+        Message::RootExited(RootExit { status: native::ended_by(40) }),
         Message::RootExited(RootExit { status: None }),
         Message::Stopping { cause: Cause::Close, step: Step::Sigterm },
         Message::Tail { asked: 2, bytes: Bytes(b"\0\n\xfe".into()) },
-        Message::Finished(Report { status: status(0), survivors: survivors(1), ..report }),
+        Message::Finished(Report {
+            status: Some(native::exited_with(0)),
+            survivors: survivors(1),
+            ..report
+        }),
     ]
 }
 
@@ -122,9 +125,10 @@ fn the_largest_news_of_each_kind_is_within_the_limit() {
     let path = costly(MESSAGE_LIMIT);
     assert_arrives(Message::Refused(StartError::while_trying(&path)(std::io::Error::other("no"))));
     let plan = Plan { program: Bytes::of(&path), ..Plan::default() };
+    let too_long = native::errno_of(&std::fs::metadata("x".repeat(1 << 16)).unwrap_err());
     let mut report = Report::unseen(Cause::SpawnFailed);
-    report.add_error(&StartError::Exec { errno: libc::ENAMETOOLONG }.to_error(&plan).to_string());
-    assert!(report.error.as_ref().unwrap().ends_with(&format!("{})", libc::ENAMETOOLONG)));
+    report.add_error(&StartError::Exec { errno: too_long }.to_error(&plan).to_string());
+    assert!(report.error.as_ref().unwrap().ends_with(&format!("{})", too_long)));
     [path, "€".repeat(MESSAGE_LIMIT)].iter().for_each(|error| report.add_error(error));
     report.add_survivors(survivors(2 * MOST_LISTED));
     report.spared = vec![Spared { pid: u32::MAX, name: costly(32) }; MOST_LISTED];

@@ -60,6 +60,7 @@ impl Streams {
     fn open_input(
         &mut self,
         stdin: OwnedHandle,
+        is_direct: bool,
         plan: &Plan,
         poller: &Poller,
     ) -> io::Result<OwnedHandle> {
@@ -67,7 +68,7 @@ impl Streams {
         match (stream::kind(stdin.as_handle()), plan.policy.lifetime) {
             // The console goes back to the shell, and what is typed there is not for the provider.
             (Kind::Console, _) if plan.background => open_null(),
-            (Kind::Pipe, Lifetime::Session) if plan.stdio == StdioMode::Direct => {
+            (Kind::Pipe, Lifetime::Session) if is_direct => {
                 self.watched_input = Some(HangUpWatch::new(stdin.try_clone()?, &wake)?);
                 Ok(stdin)
             }
@@ -89,13 +90,20 @@ impl contract::Streams for Streams {
     ) -> io::Result<(Streams, ProviderEnds)> {
         let (mut streams, [stdin, stdout, stderr]) =
             (Streams::default(), inherited::take_standard()?);
-        let stdin = stdin.map(|stdin| streams.open_input(stdin, plan, poller)).transpose()?;
+        // On one synchronous pipe for both directions, a read that waits would hold up our writes.
+        let is_stdin = |output: &OwnedHandle| {
+            stdin.iter().any(|it| stream::are_the_same(it.as_handle(), output.as_handle()))
+        };
+        let is_direct =
+            plan.stdio == StdioMode::Direct || stdout.iter().chain(&stderr).any(is_stdin);
+        let stdin =
+            stdin.map(|stdin| streams.open_input(stdin, is_direct, plan, poller)).transpose()?;
         let is_to_relay =
             |output: usize, stream: &OwnedHandle| match stream::kind(stream.as_handle()) {
                 // A provider in the background has a console of its own, and could not write to ours.
                 Kind::Console if plan.background => true,
                 _ if plan.stdio == StdioMode::Direct => false,
-                kind => kind == Kind::Pipe || tap.wants(output),
+                kind => (kind == Kind::Pipe && !is_direct) || tap.wants(output),
             };
         // Through two pipes, lines that go to one place would change their order.
         let is_one_place = stdout.as_ref().zip(stderr.as_ref()).is_some_and(|(stdout, stderr)| {
