@@ -94,8 +94,7 @@ fn dispatch(matches: &ArgMatches) -> io::Result<ExitCode> {
 fn supervise(Run { program, options }: Run, matches: &ArgMatches) -> io::Result<ExitCode> {
     let mut words = program.into_iter();
     let mut command = orphanless::Command::new(words.next().unwrap_or_default());
-    options.apply(command.args(words), matches)?;
-    Err(values::refusal(command.exec()))
+    match options.exec(command.args(words), matches)? {}
 }
 
 fn start_log() {

@@ -6,6 +6,7 @@
 
 #![deny(unused_variables)]
 
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use orphanless::{Close, Command, Lifetime, ReadyPort, Signal, StdioMode, StopOrd
 
 use crate::native;
 use crate::units::{duration, size};
-use crate::values::{assignment, one_of, pid, port, variable_name};
+use crate::values::{assignment, one_of, pid, port, refusal, variable_name};
 
 #[derive(Args)]
 #[group(skip)]
@@ -30,17 +31,29 @@ pub struct Options {
     ready: Readiness,
     #[command(flatten, next_help_heading = "Knowing of it")]
     knowing: Knowing,
+    #[command(flatten, next_help_heading = "Driving it from a program")]
+    control: Control,
 }
 
 impl Options {
+    /// Becomes the supervisor of `command`, and returns only if nothing could be started.
     /// `matches` is what these were parsed from. Only it knows their order.
-    pub fn apply(self, command: &mut Command, matches: &ArgMatches) -> io::Result<()> {
-        let Options { when, how, start, ready, knowing } = self;
+    pub fn exec(self, command: &mut Command, matches: &ArgMatches) -> io::Result<Infallible> {
+        let Options { when, how, start, ready, knowing, control } = self;
+        // First, since the copy that is made of another descriptor could get its number.
+        let channel = control.control_fd.map(native::take_inherited).transpose();
+        let channel = channel.map_err(|error| {
+            io::Error::other(format!("bad --control-fd: expected an inherited socket: {error}"))
+        })?;
         when.apply(command);
         how.apply(command);
         start.apply(command, matches);
         ready.apply(command);
-        knowing.apply(command)
+        knowing.apply(command)?;
+        Err(refusal(match channel {
+            Some(channel) => command.exec_with_control(channel, control.stderr_tail),
+            None => command.exec(),
+        }))
     }
 }
 
@@ -283,6 +296,17 @@ impl Knowing {
         }
         native.apply(command)
     }
+}
+
+#[derive(Args)]
+#[group(skip)]
+struct Control {
+    /// Send its events to this socket, and take requests from there
+    #[arg(long, value_name = "N", value_parser = native::descriptor)]
+    control_fd: Option<i32>,
+    /// Keep the last 8 KiB of stderr, to be asked for there
+    #[arg(long, requires = "control_fd")]
+    stderr_tail: bool,
 }
 
 /// Calls `set` with each value that an option was given.

@@ -50,7 +50,7 @@ pub(super) fn serve_if_asked() {
         return;
     };
     let error = match read(&plan) {
-        Ok(plan) => supervisor::exec(plan),
+        Ok(plan) => supervisor::exec(Ok(plan), None),
         Err(error) => Error::while_trying("pass the command to the supervisor")(error),
     };
     let _nobody_else_to_tell = writeln!(io::stderr(), "orphanless: {error}");

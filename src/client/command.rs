@@ -16,8 +16,9 @@ use crate::model::policy::{Close, Lifetime, StdioMode, StopOrder};
 use crate::model::ready::ReadyPort;
 use crate::model::report::Report;
 use crate::model::signal::Signal;
+use crate::platform::contract::channel::Channel as _;
 use crate::platform::contract::host::{Handles, Host as _, Stream};
-use crate::platform::{Handle, Host};
+use crate::platform::{Channel, Handle, Host};
 use crate::supervisor;
 
 const INHERITED: [&Stream; 3] = [&Stream::Inherit; 3];
@@ -461,16 +462,36 @@ impl Command {
     /// It returns only if an option is bad, a stream is piped, or this process has other threads or
     /// cannot tell. Any later failure is a line on stderr and the exit status 125, 126 or 127.
     pub fn exec(&mut self) -> Error {
+        supervisor::exec(self.plan_for_exec(), None)
+    }
+
+    /// As [`exec`](Command::exec), with a control channel: the report's events go to `channel`, and
+    /// requests to close, terminate, kill or signal are read from it, as docs/control.md describes.
+    /// It is a connected stream socket, or on Windows an overlapped pipe in both directions.
+    ///
+    /// With `keep_tail`, stderr is relayed whatever it leads to, so that its end can be asked for.
+    pub fn exec_with_control(&mut self, channel: impl Into<Handle>, keep_tail: bool) -> Error {
+        let keep_tail = keep_tail && self.plan.stdio != StdioMode::Direct;
+        match Channel::control(channel.into()) {
+            Ok(channel) => {
+                let plan = self.plan_for_exec().map(|plan| Plan { keep_tail, ..plan });
+                supervisor::exec(plan, Some(channel))
+            }
+            Err(error) => Error::InvalidOption { option: "control_fd", problem: error.to_string() },
+        }
+    }
+
+    fn plan_for_exec(&self) -> Result<Plan, Error> {
         let handles = self.handles(INHERITED);
         let mut named = handles.streams.into_iter().zip(["stdin", "stdout", "stderr"]);
         if let Some((_, option)) = named.find(|(stream, _)| matches!(stream, Stream::Piped)) {
             let problem = "after `exec` nobody would hold the pipe".into();
-            return Error::InvalidOption { option, problem };
+            return Err(Error::InvalidOption { option, problem });
         }
         if let Some(Err(error)) = (!Host::CAN_FORK).then(init::own_supervisor) {
             return error;
         }
         let prepare = |mut plan| Host::take_over(&handles, &mut plan).map(|()| plan);
-        self.whole_plan().and_then(prepare).map_or_else(|error| error, supervisor::exec)
+        self.whole_plan().and_then(prepare)
     }
 }

@@ -97,6 +97,9 @@ pub(crate) struct Plan {
     pub ready_url: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub background: bool,
+    /// Whether the owner's connection is a control channel, and not the library's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_controlled: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub unix: UnixOptions,
 }

@@ -12,6 +12,8 @@ use crate::model::error::StartError;
 use crate::model::identity::{Identity, Pid};
 use crate::model::report::{Cause, Ready, Report, Step, status_fields};
 
+/// The `v` of every line of the report and of the control channel.
+pub(crate) const VERSION: u32 = 1;
 /// The longest line of news. The largest, a report with both lists full, stays well below it.
 pub(crate) const MESSAGE_LIMIT: usize = 256 << 10;
 /// The longest request.
@@ -122,6 +124,19 @@ pub(crate) enum Request {
     Register,
 }
 
+/// `event` as a line of the report or of the control channel, `elapsed` after the run began.
+pub(crate) fn event_line(event: &impl Serialize, elapsed: Duration) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Line<E> {
+        v: u32,
+        #[serde(flatten)]
+        event: E,
+        elapsed_ms: u64,
+    }
+
+    to_line(&Line { v: VERSION, event, elapsed_ms: elapsed.as_millis() as u64 })
+}
+
 /// `message` as one line.
 pub(crate) fn to_line(message: &impl Serialize) -> Vec<u8> {
     // Our messages hold no map with odd keys and no path, so they always serialize.
@@ -146,7 +161,13 @@ impl Decoder {
     /// The messages that `bytes` completes. A line that is too long or not understood is skipped:
     /// it is from a newer version, or its writer was killed in the middle of it.
     pub fn feed<T: for<'de> Deserialize<'de>>(&mut self, bytes: &[u8]) -> Vec<T> {
-        let mut messages = Vec::new();
+        let lines = self.lines(bytes).into_iter().flatten();
+        lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect()
+    }
+
+    /// The lines that `bytes` completes, with `None` for one that is too long.
+    pub fn lines(&mut self, bytes: &[u8]) -> Vec<Option<Vec<u8>>> {
+        let mut lines = Vec::new();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.overlong |= self.partial.len() + piece.len() > self.limit;
             if !self.overlong {
@@ -154,12 +175,10 @@ impl Decoder {
             }
             if piece.ends_with(b"\n") {
                 let line = std::mem::take(&mut self.partial);
-                if !std::mem::take(&mut self.overlong) {
-                    messages.extend(serde_json::from_slice(&line).ok());
-                }
+                lines.push((!std::mem::take(&mut self.overlong)).then_some(line));
             }
         }
-        messages
+        lines
     }
 }
 

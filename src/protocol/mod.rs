@@ -2,5 +2,6 @@
 
 #![forbid(unsafe_code)]
 
+pub(crate) mod control;
 pub(crate) mod message;
 pub(crate) mod run_id;

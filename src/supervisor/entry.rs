@@ -15,25 +15,43 @@ use crate::model::plan::Plan;
 use crate::model::report::{Cause, Report, Step};
 use crate::platform::contract::pair::{Loss, Role, Succession, Summoned};
 use crate::platform::prelude::*;
-use crate::platform::{Guard, Owner, Tree};
+use crate::platform::{Channel, Guard, Owner, Tree};
 
 /// Turns this process into the guard of `plan`. It returns only if nothing has been changed.
-pub(crate) fn exec(plan: Plan) -> Error {
+pub(crate) fn exec(plan: Result<Plan, Error>, control: Option<Channel>) -> Error {
     let mut reporter = Reporter::new();
-    if let Err(error) = reporter.open_report(&plan) {
+    let is_controlled = control.is_some();
+    control.into_iter().for_each(|control| reporter.add_host(control, true));
+    let plan = plan.and_then(|plan| open_report(&plan, &mut reporter).map(|()| plan));
+    let plan = match plan {
+        Ok(plan) => Plan { is_controlled, ..plan },
+        Err(error) => {
+            match &error {
+                Error::InvalidOption { option, problem } => {
+                    reporter.peers.refuse(Some(option), problem)
+                }
+                other => reporter.peers.refuse(None, &other.to_string()),
+            }
+            return error;
+        }
+    };
+    let owner = match plan.owner_pid {
+        None => Owner::behind_launchers(&plan.words().collect::<Vec<_>>(), plan.background),
+        named => Owner::find(named),
+    };
+    Guard::become_guard(|| run_pair(plan, reporter, owner))
+}
+
+fn open_report(plan: &Plan, reporter: &mut Reporter) -> Result<(), Error> {
+    reporter.open_report(plan).map_err(|error| {
         let (option, problem) = match &plan.report {
             Some(path) => ("report", format!("cannot write to {path:?}: {error}")),
             None => {
                 ("report_fd", format!("expected a descriptor that is open for writing: {error}"))
             }
         };
-        return Error::InvalidOption { option, problem };
-    }
-    let owner = match plan.owner_pid {
-        None => Owner::behind_launchers(&plan.words().collect::<Vec<_>>(), plan.background),
-        named => Owner::find(named),
-    };
-    Guard::become_guard(|| run_pair(plan, reporter, owner))
+        Error::InvalidOption { option, problem }
+    })
 }
 
 /// Runs `plan` with this process as its guard. It returns in both processes, each time with how
@@ -77,7 +95,7 @@ pub(crate) fn supervise_if_summoned() {
         let Ok(Summoned { plan, began, report, host, parts }) = summoned else {
             return exit::failure();
         };
-        let mut reporter = Reporter::going_on(began, report, host);
+        let mut reporter = Reporter::going_on(began, report, host, &plan);
         reporter.open_stderr(&plan);
         Supervisor::new(Setup::new(plan), reporter, parts).supervise()
     })

@@ -38,7 +38,7 @@ fn serve(summons: &OsStr) -> ExitStatus {
     // A host that has died is found out in reading the plan, or in looking for the owner.
     let _ = host.write(&to_line(&Message::Hello));
     let plan = read_line(&mut host).and_then(|line| Plan::from_json(&line));
-    reporter.add_host(host);
+    reporter.add_host(host, false);
     let plan = match plan {
         Ok(plan) => plan,
         Err(error) => {

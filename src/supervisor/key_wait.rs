@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 use super::reporter::Reporter;
 use super::setup::Setup;
 use crate::model::error::StartError;
+use crate::model::signal::Signal;
 use crate::platform::contract::pair::{PairNews, Parts};
 use crate::platform::contract::poller::Source;
 use crate::platform::prelude::*;
+use crate::protocol::message::Request;
 use crate::registry::key::{self, Claim, KeyLock};
 
 /// Nothing announces that a key has come free, so it is tried again, less and less often.
@@ -46,6 +48,11 @@ pub(super) fn claim(
         }
         let _said_later_if_not_now = reporter.tend(&parts.poller);
         sleep(pause.min(left), parts)?;
+        let is_stop =
+            |it: &Request| matches!(it, Request::Close | Request::Terminate | Request::Kill);
+        if reporter.peers.hear(&parts.poller).requests.iter().any(is_stop) {
+            return Err(StartError::Interrupted { signal: Signal::TERM.number() });
+        }
         pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }

@@ -1,5 +1,5 @@
-//! Those who hear a run's news and may ask things of it: its host, `orphanless stop`, and the
-//! supervisor of a run that this one is inside.
+//! Those who hear a run's news and may ask things of it: its host or controller,
+//! `orphanless stop`, and the supervisor of a run that this one is inside.
 
 use std::io;
 use std::path::Path;
@@ -11,18 +11,29 @@ use crate::platform::contract::channel::Interest;
 use crate::platform::contract::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Listener, Poller};
-use crate::protocol::message::{Decoder, Message, REQUEST_LIMIT, Request, to_line};
+use crate::protocol::control::{self, Answer};
+use crate::protocol::message::{Decoder, Message, REQUEST_LIMIT, Request, event_line, to_line};
 
 /// Each takes a descriptor. A `stop` that is turned away falls back on SIGTERM.
 const MOST_PEERS: usize = 64;
 /// A peer that talks without end must not keep the loop from its deadlines.
 const READS_A_TURN: usize = 8;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum PeerKind {
+    /// The program that has started the run through the library.
+    Host,
+    /// The holder of the control channel. Its lines carry the time since `epoch`.
+    Controller { epoch: Instant },
+    /// One that has connected by the run's name.
+    Caller,
+}
+
 #[derive(Debug)]
 struct Peer {
     queue: WriteQueue,
     decoder: Decoder,
-    is_host: bool,
+    kind: PeerKind,
 }
 
 #[derive(Debug, Default)]
@@ -44,20 +55,38 @@ pub(super) struct Incoming {
 }
 
 impl Peers {
-    pub fn add(&mut self, channel: Channel, is_host: bool) {
+    pub fn add(&mut self, channel: Channel, kind: PeerKind) {
         let mut queue = WriteQueue::new(channel);
-        if !is_host {
+        if kind == PeerKind::Caller {
             let left = |until: Instant| until.saturating_duration_since(Instant::now());
             let postponed = self.postponed_until.map(left).map(Message::Postponed);
             let news = [Message::StopTime(self.stop_time)].into_iter().chain(postponed);
             queue.push(&news.flat_map(|news| to_line(&news)).collect::<Vec<u8>>());
         }
         queue.push(&self.stopping);
-        self.connected.push(Peer { queue, decoder: Decoder::new(REQUEST_LIMIT), is_host });
+        self.connected.push(Peer { queue, decoder: Decoder::new(REQUEST_LIMIT), kind });
+    }
+
+    pub fn is_controlled(&self) -> bool {
+        self.connected.iter().any(Peer::is_controller)
+    }
+
+    /// Sends a line of the report.
+    pub fn tell_controller(&mut self, line: &[u8]) {
+        let controllers = self.connected.iter_mut().filter(|peer| peer.is_controller());
+        controllers.for_each(|controller| controller.queue.push(line));
+    }
+
+    /// Tells the controller why no run begins.
+    pub fn refuse(&mut self, option: Option<&str>, error: &str) {
+        self.connected.iter_mut().for_each(|peer| peer.answer(&Answer::Refused { option, error }));
     }
 
     pub fn host(&self) -> Option<&Channel> {
-        self.connected.iter().find(|peer| peer.is_host).map(|host| &host.queue.channel)
+        self.connected
+            .iter()
+            .find(|peer| peer.kind != PeerKind::Caller)
+            .map(|host| &host.queue.channel)
     }
 
     pub fn listen(&mut self, state: &Path, name: &str, stop_time: Duration, poller: &Poller) {
@@ -71,7 +100,7 @@ impl Peers {
         for _ in 0..MOST_PEERS {
             let Some(Ok(peer)) = self.listener.as_mut().map(Listener::accept) else { return false };
             if let Some(peer) = peer.filter(|_| self.connected.len() < MOST_PEERS) {
-                self.add(peer, false);
+                self.add(peer, PeerKind::Caller);
             }
         }
         true
@@ -85,7 +114,7 @@ impl Peers {
         self.connected.retain_mut(|peer| {
             let is_open = peer.hear(&mut incoming, poller);
             if !is_open {
-                incoming.host_left |= peer.is_host;
+                incoming.host_left |= peer.kind != PeerKind::Caller;
                 let _cannot_fail = peer.wake_for(Interest::Nothing, poller);
             }
             is_open
@@ -99,13 +128,13 @@ impl Peers {
             Message::Postponed(by) => self.postponed_until = Instant::now().checked_add(*by),
             _ => {}
         }
-        if self.connected.is_empty() {
+        if self.connected.iter().all(Peer::is_controller) {
             return;
         }
         let line = to_line(news);
-        for Peer { queue, is_host, .. } in &mut self.connected {
+        for Peer { queue, kind, .. } in self.connected.iter_mut().filter(|it| !it.is_controller()) {
             match news {
-                Message::Tail { .. } if !*is_host => {}
+                Message::Tail { .. } if *kind != PeerKind::Host => {}
                 Message::Tail { .. }
                 | Message::Ready(_)
                 | Message::Registered
@@ -119,6 +148,11 @@ impl Peers {
     /// Sends the end of stderr, if that is kept.
     pub fn tell_tail(&mut self, tail: Option<Vec<u8>>, was_asked: bool) {
         self.tails_asked += u64::from(was_asked);
+        if self.is_controlled() && (was_asked || tail.is_some()) {
+            let text = tail.as_deref().map(String::from_utf8_lossy);
+            let answer = Answer::StderrTail { text: text.as_deref() };
+            self.connected.iter_mut().for_each(|peer| peer.answer(&answer));
+        }
         if let Some(tail) = tail {
             self.tell(&Message::Tail { asked: self.tails_asked, bytes: Bytes(tail) });
         }
@@ -144,6 +178,26 @@ impl Peers {
 }
 
 impl Peer {
+    fn is_controller(&self) -> bool {
+        matches!(self.kind, PeerKind::Controller { .. })
+    }
+
+    /// Only a controller gets it. One that asks without reading loses answers, and never events.
+    fn answer(&mut self, answer: &Answer) {
+        if let PeerKind::Controller { epoch } = self.kind {
+            self.queue.push_within(BACKLOG, &event_line(answer, epoch.elapsed()));
+        }
+    }
+
+    fn hear_controller(&mut self, bytes: &[u8], incoming: &mut Incoming) {
+        for line in self.decoder.lines(bytes) {
+            match control::read_request(line.as_deref()) {
+                Ok(request) => incoming.requests.push(request),
+                Err(error) => self.answer(&Answer::Refused { option: None, error: &error }),
+            }
+        }
+    }
+
     fn wake_for(&mut self, interest: Interest, poller: &Poller) -> io::Result<()> {
         self.queue.channel.wake_for(interest, Source::Peers, poller)
     }
@@ -154,6 +208,9 @@ impl Peer {
         for _ in 0..READS_A_TURN {
             match self.queue.channel.read(&mut buffer) {
                 Ok(0) => return false,
+                Ok(count) if self.is_controller() => {
+                    self.hear_controller(&buffer[..count], incoming)
+                }
                 Ok(count) => {
                     incoming.requests.extend(self.decoder.feed::<Request>(&buffer[..count]));
                 }

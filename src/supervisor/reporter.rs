@@ -3,10 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
 use super::logger;
-use super::peers::Peers;
+use super::peers::{PeerKind, Peers};
 use super::write_queue::{BACKLOG, WriteQueue};
 use crate::model::identity::Pid;
 use crate::model::plan::Plan;
@@ -17,10 +15,9 @@ use crate::platform::contract::pair::Lines;
 use crate::platform::contract::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Poller};
-use crate::protocol::message::{Event, Message, RunProcesses, to_line};
+use crate::protocol::message::{Event, Message, RunProcesses, event_line};
 use crate::registry::record::start_of_command;
 
-const REPORT_VERSION: u32 = 1;
 /// The least time that the last words get, where the drain has used up all of its own.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 /// A slow reader must not keep a stop hook from its clean-up, so this much of its output is held.
@@ -64,10 +61,15 @@ impl Reporter {
     }
 
     /// For a supervisor that has been handed the [`lines`](Reporter::lines) of its guard.
-    pub fn going_on(epoch: Instant, report: Option<Channel>, host: Option<Channel>) -> Reporter {
+    pub fn going_on(
+        epoch: Instant,
+        report: Option<Channel>,
+        host: Option<Channel>,
+        plan: &Plan,
+    ) -> Reporter {
         let mut reporter =
             Reporter { epoch, report: report.map(WriteQueue::new), ..Reporter::new() };
-        host.into_iter().for_each(|host| reporter.add_host(host));
+        host.into_iter().for_each(|host| reporter.add_host(host, plan.is_controlled));
         reporter
     }
 
@@ -76,8 +78,10 @@ impl Reporter {
         Lines { began: self.epoch, report, host: self.peers.host() }
     }
 
-    pub fn add_host(&mut self, channel: Channel) {
-        self.peers.add(channel, true);
+    /// A controller is a host that speaks the public dialect.
+    pub fn add_host(&mut self, channel: Channel, is_controller: bool) {
+        let controller = PeerKind::Controller { epoch: self.epoch };
+        self.peers.add(channel, if is_controller { controller } else { PeerKind::Host });
         self.is_hosted = true;
     }
 
@@ -129,17 +133,10 @@ impl Reporter {
     }
 
     fn record(&mut self, event: &Event) {
-        #[derive(Serialize)]
-        struct Line<'a> {
-            v: u32,
-            #[serde(flatten)]
-            event: &'a Event<'a>,
-            elapsed_ms: u64,
-        }
-
-        if let Some(report) = &mut self.report {
-            let elapsed_ms = self.epoch.elapsed().as_millis() as u64;
-            report.push(&to_line(&Line { v: REPORT_VERSION, event, elapsed_ms }));
+        if self.report.is_some() || self.peers.is_controlled() {
+            let line = event_line(event, self.now());
+            self.report.iter_mut().for_each(|report| report.push(&line));
+            self.peers.tell_controller(&line);
         }
     }
 

@@ -9,6 +9,7 @@ mod support;
 mod common;
 
 mod containment;
+mod control;
 mod drain;
 mod environment;
 mod failure;

@@ -1,6 +1,7 @@
 //! What the command does in a way of its own on Unix. Another system's folder offers the same:
 //!
 //! - [`Options`], the options of `run` that only this system has;
+//! - [`descriptor`] and [`take_inherited`], for an option that names what has been inherited;
 //! - [`prove`] and [`describe_proof`], the doctor's live proof;
 //! - [`play_part`], with which this executable plays the processes of that proof.
 
@@ -18,6 +19,8 @@ use orphanless::Command;
 
 pub use parts::play_part;
 pub use stage::{describe_proof, prove};
+
+pub use sys::take_inherited;
 
 #[derive(Args)]
 #[group(skip)]
@@ -42,7 +45,7 @@ impl Options {
     }
 }
 
-fn descriptor(text: &str) -> Result<RawFd, &'static str> {
+pub fn descriptor(text: &str) -> Result<RawFd, &'static str> {
     let number = text.parse().ok().filter(|&number| number >= 0);
     number.ok_or("expected the number of an open descriptor, such as 3")
 }

@@ -10,6 +10,7 @@ use std::io;
 use clap::Args;
 use orphanless::Command;
 
+pub use orphanless::__take_inherited as take_inherited;
 pub use parts::play_part;
 pub use stage::{describe_proof, prove};
 
@@ -25,7 +26,7 @@ impl Options {
     pub fn apply(self, command: &mut Command) -> io::Result<()> {
         let Options { report_fd } = self;
         if let Some(number) = report_fd {
-            command.report_handle(orphanless::__take_inherited(number).map_err(|error| {
+            command.report_handle(take_inherited(number).map_err(|error| {
                 io::Error::other(format!(
                     "bad --report-fd: expected a descriptor or handle that has been inherited: \
                      {error}; to name a file, use --report"
@@ -36,7 +37,7 @@ impl Options {
     }
 }
 
-fn descriptor(text: &str) -> Result<i32, &'static str> {
+pub fn descriptor(text: &str) -> Result<i32, &'static str> {
     let number = text.parse().ok().filter(|&number| number >= 0);
     number.ok_or("expected the number of an inherited descriptor or handle, such as 3")
 }

@@ -21,6 +21,10 @@ pub(crate) enum Interest {
 pub(crate) trait Channel: Debug + Sized {
     fn new(handle: Handle) -> io::Result<Self>;
 
+    /// As [`new`](Channel::new), for what a user has named as the control channel. It is refused
+    /// unless it can be both read and written without blocking.
+    fn control(handle: Handle) -> io::Result<Self>;
+
     /// The report that `plan` names, emptied. The provider does not inherit it.
     fn report(plan: &Plan) -> io::Result<Option<Self>>;
 

@@ -36,6 +36,16 @@ impl contract::Channel for Channel {
         Ok(Endpoint::shared(handle, kind).into())
     }
 
+    fn control(handle: OwnedFd) -> io::Result<Channel> {
+        let channel = Channel::new(handle)?;
+        match channel.endpoint.kind() {
+            Kind::Socket => Ok(channel),
+            _ => {
+                Err(io::Error::other("expected a stream socket, such as one end of a socket pair"))
+            }
+        }
+    }
+
     fn report(plan: &Plan) -> io::Result<Option<Channel>> {
         let path = match (&plan.report, plan.report_fd) {
             (Some(path), _) => path.to_path(),

@@ -75,6 +75,14 @@ impl contract::Channel for Channel {
         Pipe::new(handle).map(Channel::from)
     }
 
+    fn control(handle: OwnedHandle) -> io::Result<Channel> {
+        let given = handle.as_handle();
+        match stream::kind(given) == Kind::Pipe && stream::is_overlapped(given)? {
+            true => Channel::new(handle),
+            false => Err(io::Error::other("expected a pipe that was opened for overlapped use")),
+        }
+    }
+
     fn report(plan: &Plan) -> io::Result<Option<Channel>> {
         let handle = match (&plan.report, plan.report_fd) {
             (Some(path), _) => File::create(path.to_path())?.into(),

@@ -7,6 +7,7 @@ use std::ptr::{null, null_mut};
 
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_PIPE_CLOSING_STATE, FILE_PIPE_DISCONNECTED_STATE, FILE_PIPE_LOCAL_INFORMATION,
+    FILE_SYNCHRONOUS_IO_ALERT, FILE_SYNCHRONOUS_IO_NONALERT, FileModeInformation,
     FilePipeLocalInformation, NtQueryInformationFile, NtReadFile, NtWriteFile,
 };
 use windows_sys::Win32::Foundation::{
@@ -41,6 +42,17 @@ pub(crate) fn kind(handle: BorrowedHandle<'_>) -> Kind {
             _ => Kind::File,
         }
     }
+}
+
+/// Whether calls on it can return before they are done.
+pub(crate) fn is_overlapped(handle: BorrowedHandle<'_>) -> io::Result<bool> {
+    let (mut outcome, mut mode) = (IO_STATUS_BLOCK::default(), 0u32);
+    let (file, place) = (handle.as_raw_handle(), (&raw mut mode).cast());
+    // SAFETY: this class fills four bytes. The call is never pending.
+    check_status(unsafe {
+        NtQueryInformationFile(file, &mut outcome, place, 4, FileModeInformation)
+    })?;
+    Ok(mode & (FILE_SYNCHRONOUS_IO_ALERT | FILE_SYNCHRONOUS_IO_NONALERT) == 0)
 }
 
 /// Whether one is a copy of the other, as after `2>&1`.
