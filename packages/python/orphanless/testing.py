@@ -1,0 +1,54 @@
+"""Fixtures for pytest, which loads this module by itself."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import pytest
+
+from ._options import Path, SpawnOptions, awaits_readiness
+from ._sync import Child, spawn
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["orphanless_server", "server_fixture"]
+
+
+@contextlib.contextmanager
+def _serving(args: Sequence[Path], options: SpawnOptions) -> Iterator[Child]:
+    defaults: SpawnOptions = {"ready_timeout": 60}
+    if not awaits_readiness(options):
+        defaults["ready_port"] = "any"
+    defaults.update(options)
+    with spawn(args, **defaults) as server:
+        server.wait_ready()
+        yield server
+
+
+def server_fixture(
+    args: Sequence[Path],
+    *,
+    scope: Literal["session", "package", "module", "class", "function"] = "session",
+    **options: Unpack[SpawnOptions],
+) -> Any:
+    """A fixture that gives this server once it is ready: by default, once it listens on a port.
+
+    site = server_fixture(["npm", "run", "dev"], ready_line="Local:")
+    """
+
+    @pytest.fixture(scope=scope)
+    def server() -> Iterator[Child]:
+        with _serving(args, options) as child:
+            yield child
+
+    return server
+
+
+@pytest.fixture
+def orphanless_server() -> Iterator[Callable[..., Child]]:
+    """Starts a server as `orphanless.spawn` does, waits until it is ready, and closes it after the test."""
+    with contextlib.ExitStack() as servers:
+        yield lambda args, **options: servers.enter_context(_serving(args, options))
