@@ -2,7 +2,16 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
-const globals = ["AbortController", "AbortSignal", "Buffer", "URL", "console", "fetch", "performance", "process"];
+const globals = [
+  "AbortController",
+  "AbortSignal",
+  "Buffer",
+  "URL",
+  "console",
+  "fetch",
+  "performance",
+  "process",
+];
 
 export default defineConfig(
   js.configs.recommended,

@@ -21,6 +21,8 @@ for (const [name, pair] of Object.entries(pairs)) {
     times[round % 2].push(performance.now() - began);
   }
   const [own, ours] = times.map((all) => all.sort((a, b) => a - b)[ROUNDS / 2]);
-  console.log(`Node ${name}: ${own.toFixed(2)} ms bare, ${ours.toFixed(2)} ms supervised, ${(ours - own).toFixed(2)} ms more`);
+  console.log(
+    `Node ${name}: ${own.toFixed(2)} ms bare, ${ours.toFixed(2)} ms supervised, ${(ours - own).toFixed(2)} ms more`,
+  );
   if (ours - own > MOST_EXTRA) process.exitCode = 1;
 }

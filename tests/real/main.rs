@@ -11,6 +11,7 @@ mod support;
 
 mod install;
 mod launchers;
+mod packages;
 mod programs;
 mod recipes;
 mod sandbox;

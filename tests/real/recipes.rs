@@ -36,7 +36,7 @@ pub fn shell(script: &str) -> Output {
 }
 
 #[track_caller]
-fn assert_killed_owner_leaves_nothing(sandbox: &Sandbox, owner: &[&str]) {
+pub fn assert_killed_owner_leaves_nothing(sandbox: &Sandbox, owner: &[&str]) {
     let owner = sandbox.owner(owner);
     let before = sandbox.names();
     assert!(before.len() >= 4, "owner, guard, supervisor and provider: {before:?}");
@@ -58,40 +58,6 @@ fn an_mcp_clients_configuration() {
         let listed = shell("orphanless list --label mcp").stdout;
         assert!(String::from_utf8_lossy(&listed).contains("server-everything"));
         assert!(sandbox.kill_and_watch(owner, PATIENCE).is_some(), "left: {:?}", sandbox.names());
-    });
-}
-
-#[test]
-fn a_node_owner() {
-    sandboxed(|sandbox| {
-        write("stays.mjs", &format!("{}console.log('ready');", recipe("A Node owner")));
-        assert_killed_owner_leaves_nothing(&sandbox, &["node", "stays.mjs"]);
-
-        write("stops.mjs", &format!("{}server.stop();", recipe("A Node owner")));
-        assert!(String::from_utf8_lossy(&shell("node stops.mjs").stdout).contains("200 from http"));
-        assert_eq!(sandbox.names(), [""; 0]);
-    });
-}
-
-#[test]
-fn a_python_owner_and_a_pytest_fixture() {
-    const TESTS: &str = "\
-import signal, urllib.request
-
-def test_page(site):
-    assert b'served by vite' in urllib.request.urlopen(site).read()
-
-def test_hang(site):
-    print('ready', flush=True)
-    signal.pause()
-";
-    sandboxed(|sandbox| {
-        write("serving.py", recipe("A Python owner"));
-        write("conftest.py", recipe("A pytest fixture"));
-        write("test_site.py", TESTS);
-        shell("pytest test_site.py::test_page");
-        assert_eq!(sandbox.names(), [""; 0]);
-        assert_killed_owner_leaves_nothing(&sandbox, &["pytest", "-s", "test_site.py::test_hang"]);
     });
 }
 

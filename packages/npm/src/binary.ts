@@ -21,7 +21,10 @@ function find(): string {
       { cause },
     );
   }
-  const path = join(dirname(manifest), process.platform === "win32" ? "orphanless.exe" : "orphanless");
+  const path = join(
+    dirname(manifest),
+    process.platform === "win32" ? "orphanless.exe" : "orphanless",
+  );
   // Electron can read a file in its archive, but the system cannot run it.
   const unpacked = path.replace(/\.asar(?=[\\/])/, ".asar.unpacked");
   return unpacked !== path && existsSync(unpacked) ? unpacked : path;

@@ -17,7 +17,10 @@ export type Request =
 export class Channel {
   readonly closed: Promise<unknown>;
 
-  constructor(private readonly socket: Duplex, hear: (event: Event) => void) {
+  constructor(
+    private readonly socket: Duplex,
+    hear: (event: Event) => void,
+  ) {
     // A request fails if the run has just ended. Node would then destroy the socket, and with it
     // the report that is still waiting there.
     const write = socket._write.bind(socket);

@@ -23,5 +23,8 @@ export function divide(options: Options): { args: string[]; env?: NodeJS.Process
     else if (value === undefined) passed.delete(fold(name));
     else passed.set(fold(name), [name, value]);
   }
-  return { args: toArguments({ ...others, env: flagged }), env: Object.fromEntries(passed.values()) };
+  return {
+    args: toArguments({ ...others, env: flagged }),
+    env: Object.fromEntries(passed.values()),
+  };
 }

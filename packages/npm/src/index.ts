@@ -61,7 +61,11 @@ function words(program: string, args: readonly string[]): string[] {
 }
 
 /** Starts a program that ends, with all that it started, when this process does. */
-export async function spawn(program: string, args: readonly string[] = [], options: SpawnOptions = {}): Promise<Child> {
+export async function spawn(
+  program: string,
+  args: readonly string[] = [],
+  options: SpawnOptions = {},
+): Promise<Child> {
   const { stdin, stdout, stderr, stdio, signal, ...rest } = options;
   const [all, mode] =
     typeof stdio === "object" ? [stdio] : isWay(stdio) ? [[stdio, stdio, stdio]] : [[], stdio];
@@ -69,18 +73,26 @@ export async function spawn(program: string, args: readonly string[] = [], optio
   const streams = Object.entries({ stdin, stdout, stderr }).map(([name, given], number) => {
     const stream = given ?? all[number] ?? "pipe";
     if (isWay(stream) || ["number", "object"].includes(typeof stream)) return stream;
-    throw badOption(given ? name : "stdio", `expected ${WAYS.join(", ")}, a descriptor or a stream`);
+    throw badOption(
+      given ? name : "stdio",
+      `expected ${WAYS.join(", ")}, a descriptor or a stream`,
+    );
   });
-  if (signal && !("aborted" in Object(signal))) throw badOption("signal", "expected an AbortSignal");
+  if (signal && !("aborted" in Object(signal)))
+    throw badOption("signal", "expected an AbortSignal");
   const { args: flags, env } = divide({ ...rest, stdio: mode });
   if (streams[2] === "pipe" || streams[2] === "ignore") flags.push("--stderr-tail");
   if (signal?.aborted) throw aborted(signal);
 
-  const guard = spawnProcess(binaryPath(), ["--control-fd", "3", ...flags, ...words(program, args)], {
-    stdio: [...streams, process.platform === "win32" ? "overlapped" : "pipe"],
-    env,
-    windowsHide: true,
-  });
+  const guard = spawnProcess(
+    binaryPath(),
+    ["--control-fd", "3", ...flags, ...words(program, args)],
+    {
+      stdio: [...streams, process.platform === "win32" ? "overlapped" : "pipe"],
+      env,
+      windowsHide: true,
+    },
+  );
   // It has no pid if it could not be started, and then the error follows.
   if (guard.pid === undefined) await once(guard, "spawn");
   const awaitsReadiness = (rest.readyLine ?? rest.readyPort ?? rest.readyUrl) !== undefined;
@@ -92,29 +104,61 @@ export async function spawn(program: string, args: readonly string[] = [], optio
 }
 
 /** Runs a program to the end of its whole tree. The report tells how it ended: see `code` and `cause`. */
-export function run(program: string, args: readonly string[], options: RunOptions & { encoding: "buffer" }): Promise<Result<Buffer>>;
-export function run(program: string, args?: readonly string[], options?: RunOptions & { encoding?: BufferEncoding }): Promise<Result<string>>;
-export function run(program: string, args?: readonly string[], options?: RunOptions): Promise<Result<string | Buffer>>;
-export async function run(program: string, args: readonly string[] = [], options: RunOptions = {}): Promise<Result<string | Buffer>> {
+export function run(
+  program: string,
+  args: readonly string[],
+  options: RunOptions & { encoding: "buffer" },
+): Promise<Result<Buffer>>;
+export function run(
+  program: string,
+  args?: readonly string[],
+  options?: RunOptions & { encoding?: BufferEncoding },
+): Promise<Result<string>>;
+export function run(
+  program: string,
+  args?: readonly string[],
+  options?: RunOptions,
+): Promise<Result<string | Buffer>>;
+export async function run(
+  program: string,
+  args: readonly string[] = [],
+  options: RunOptions = {},
+): Promise<Result<string | Buffer>> {
   const { input, encoding = "utf8", stdin, signal, ...rest } = options;
   // Before the start, and by the rules of `Options`: both outputs have to stay ours.
   toArguments(rest);
-  if (encoding !== "buffer" && !Buffer.isEncoding(encoding)) throw badOption("encoding", 'expected one such as "utf8", or "buffer"');
-  if (input !== undefined && (stdin !== undefined || !(typeof input === "string" || ArrayBuffer.isView(input)))) {
+  if (encoding !== "buffer" && !Buffer.isEncoding(encoding))
+    throw badOption("encoding", 'expected one such as "utf8", or "buffer"');
+  if (
+    input !== undefined &&
+    (stdin !== undefined || !(typeof input === "string" || ArrayBuffer.isView(input)))
+  ) {
     throw badOption("input", "expected a string or bytes, and no `stdin` beside it");
   }
-  const child = await spawn(program, args, { ...rest, signal, stdin: input === undefined ? (stdin ?? "ignore") : "pipe" });
+  const child = await spawn(program, args, {
+    ...rest,
+    signal,
+    stdin: input === undefined ? (stdin ?? "ignore") : "pipe",
+  });
   child.stdin?.end(input);
   const collect = async (stream: Readable | null): Promise<string | Buffer> => {
     const bytes = stream ? await buffer(stream) : Buffer.alloc(0);
     return encoding === "buffer" ? bytes : bytes.toString(encoding);
   };
-  const [stdout, stderr, report] = await Promise.all([collect(child.stdout), collect(child.stderr), child.finished]);
+  const [stdout, stderr, report] = await Promise.all([
+    collect(child.stdout),
+    collect(child.stderr),
+    child.finished,
+  ]);
   if (signal?.aborted) throw aborted(signal);
   return { stdout, stderr, report };
 }
 
 /** The command that runs a program under orphanless, for a library that spawns it by itself. */
-export function wrap(program: string, args: readonly string[] = [], options: Options = {}): { command: string; args: string[] } {
+export function wrap(
+  program: string,
+  args: readonly string[] = [],
+  options: Options = {},
+): { command: string; args: string[] } {
   return { command: binaryPath(), args: [...toArguments(options), ...words(program, args)] };
 }

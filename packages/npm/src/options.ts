@@ -70,7 +70,8 @@ const FOR_EVER = 1e13;
 
 const isWhole = (value: unknown, least: number, most: number): value is number =>
   Number.isInteger(value) && (value as number) >= least && (value as number) <= most;
-const isText = (value: unknown): value is string => typeof value === "string" && !value.includes("\0");
+const isText = (value: unknown): value is string =>
+  typeof value === "string" && !value.includes("\0");
 const isName = (value: unknown): boolean => isText(value) && /^[^=]+$/.test(value);
 
 const one = (expected: string, holds: (value: unknown) => boolean): Kind => [
@@ -165,7 +166,11 @@ export function toArguments(options: Options): string[] {
     const value = given[name];
     if (value === undefined) return [];
     const made = words(value, `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`);
-    if (!made) throw badOption(name, `expected ${expected}, and got ${name === "env" ? "another" : inspect(value)}`);
+    if (!made)
+      throw badOption(
+        name,
+        `expected ${expected}, and got ${name === "env" ? "another" : inspect(value)}`,
+      );
     return made;
   });
 }

@@ -1,7 +1,17 @@
 /** Why a run ended. A later version may add causes. */
 export type Cause =
-  | "provider-exited" | "owner-gone" | "stdin-end" | "close" | "signal" | "timeout" | "idle-timeout"
-  | "output-limit" | "not-ready" | "spawn-failed" | "key-held" | "supervisor-lost";
+  | "provider-exited"
+  | "owner-gone"
+  | "stdin-end"
+  | "close"
+  | "signal"
+  | "timeout"
+  | "idle-timeout"
+  | "output-limit"
+  | "not-ready"
+  | "spawn-failed"
+  | "key-held"
+  | "supervisor-lost";
 
 /** What was seen at the end. A delivered SIGKILL is not an exit. */
 export type Verdict = "exited" | "live" | "unverifiable";
@@ -73,8 +83,16 @@ export function aborted(signal: AbortSignal): Error {
 /** For a run whose supervising processes have ended without a word. */
 export function unseen(status: string): Report {
   return {
-    cause: "supervisor-lost", root: "unverifiable", tree: "unverifiable", code: null, signal: null,
-    forced: false, leftovers: { count: 0, names: [] }, survivors: [], spared: [], dropped_bytes: 0,
+    cause: "supervisor-lost",
+    root: "unverifiable",
+    tree: "unverifiable",
+    code: null,
+    signal: null,
+    forced: false,
+    leftovers: { count: 0, names: [] },
+    survivors: [],
+    spared: [],
+    dropped_bytes: 0,
     error: `orphanless ended without a report (${status})`,
   };
 }

@@ -46,7 +46,9 @@ export class RunState {
         break;
       }
       case "finished": {
-        const fields = Object.entries(news).filter(([name]) => !["v", "event", "elapsed_ms"].includes(name));
+        const fields = Object.entries(news).filter(
+          ([name]) => !["v", "event", "elapsed_ms"].includes(name),
+        );
         this.report ??= Object.fromEntries(fields) as unknown as Report;
       }
     }

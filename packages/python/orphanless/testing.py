@@ -51,4 +51,8 @@ def server_fixture(
 def orphanless_server() -> Iterator[Callable[..., Child]]:
     """Starts a server as `orphanless.spawn` does, waits until it is ready, and closes it after the test."""
     with contextlib.ExitStack() as servers:
-        yield lambda args, **options: servers.enter_context(_serving(args, options))
+
+        def start(args: Sequence[Path], **options: Unpack[SpawnOptions]) -> Child:
+            return servers.enter_context(_serving(args, options))
+
+        yield start

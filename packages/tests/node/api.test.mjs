@@ -45,14 +45,18 @@ test("run passes arguments, input and variables, and captures both outputs", PAT
   assert.deepEqual(bytes.stdout, Buffer.of(255));
 });
 
-test("envClear leaves only what is given, and no value is on a command line", { ...PATIENCE, skip: process.platform !== "linux" && "needs /proc" }, async () => {
-  const options = { envClear: true, env: { TOKEN: "hidden" } };
-  const { stdout } = await run("/usr/bin/env", [], options);
-  assert.deepEqual(stdout.match(/^\w+/gm).sort(), ["ORPHANLESS_ID", "TOKEN"]);
-  const line = await run("/bin/sh", ["-c", "/bin/cat /proc/$PPID/cmdline"], options);
-  assert.match(line.stdout, /--owner-pid/);
-  assert.doesNotMatch(line.stdout, /hidden/);
-});
+test(
+  "envClear leaves only what is given, and no value is on a command line",
+  { ...PATIENCE, skip: process.platform !== "linux" && "needs /proc" },
+  async () => {
+    const options = { envClear: true, env: { TOKEN: "hidden" } };
+    const { stdout } = await run("/usr/bin/env", [], options);
+    assert.deepEqual(stdout.match(/^\w+/gm).sort(), ["ORPHANLESS_ID", "TOKEN"]);
+    const line = await run("/bin/sh", ["-c", "/bin/cat /proc/$PPID/cmdline"], options);
+    assert.match(line.stdout, /--owner-pid/);
+    assert.doesNotMatch(line.stdout, /hidden/);
+  },
+);
 
 test("a timeout is in the report, and not on stderr", PATIENCE, async () => {
   const { stderr, report } = await run(...node(HANG), { timeout: 50.5 });
@@ -68,22 +72,43 @@ test("a failed spawn rejects with the system's code", PATIENCE, async () => {
 });
 
 test("a bad option is named, also where only the binary can tell", PATIENCE, async () => {
-  const bad = { termgrace: 1, termGrace: "1s", lifetime: "long", readyPort: 0, readyTimeout: 5, stopSignal: "NOPE", stdin: "piped" };
+  const bad = {
+    termgrace: 1,
+    termGrace: "1s",
+    lifetime: "long",
+    readyPort: 0,
+    readyTimeout: 5,
+    stopSignal: "NOPE",
+    stdin: "piped",
+  };
   for (const [name, value] of Object.entries(bad)) {
-    await assert.rejects(spawn(...QUICK, { [name]: value }), { name: "TypeError", message: new RegExp(`"${name}"`) });
+    await assert.rejects(spawn(...QUICK, { [name]: value }), {
+      name: "TypeError",
+      message: new RegExp(`"${name}"`),
+    });
   }
   await assert.rejects(run(...QUICK, { stdout: "inherit" }), /"stdout"/);
   assert.throws(() => wrap(...QUICK, { signal: null }), /"signal"/);
 });
 
 test("an end before readiness rejects with the end of stderr", PATIENCE, async () => {
-  const child = await spawn(...node("console.error('no database'); process.exit(4)"), { readyLine: "up", stderr: "ignore" });
-  await assert.rejects(child.ready, { code: "ERR_NOT_READY", message: /exit code 4.*\nno database/ });
+  const child = await spawn(...node("console.error('no database'); process.exit(4)"), {
+    readyLine: "up",
+    stderr: "ignore",
+  });
+  await assert.rejects(child.ready, {
+    code: "ERR_NOT_READY",
+    message: /exit code 4.*\nno database/,
+  });
   assert.equal(await child.stderrTail(), "no database\n");
 });
 
 test("a session talks, has a tail, and is closed through its stdin", PATIENCE, async () => {
-  const child = await spawn(...node("console.error('up'); process.stdin.pipe(process.stdout)"), { lifetime: "session", readyLine: "up", stdinGrace: 60000 });
+  const child = await spawn(...node("console.error('up'); process.stdin.pipe(process.stdout)"), {
+    lifetime: "session",
+    readyLine: "up",
+    stdinGrace: 60000,
+  });
   await child.ready;
   assert.deepEqual(await Promise.all([child.stderrTail(), child.stderrTail()]), ["up\n", "up\n"]);
   child.stdin.write("ping");
@@ -93,10 +118,15 @@ test("a session talks, has a tail, and is closed through its stdin", PATIENCE, a
 });
 
 test("outputs that nobody reads hold nothing up, and are there later", PATIENCE, async () => {
-  const child = await spawn(...node(`${FLOOD} console.log("up"); ${FLOOD}`), { readyLine: "up" });
+  const child = await spawn(...node(`${FLOOD} require("fs").writeSync(1, "up\\n"); ${FLOOD}`), {
+    readyLine: "up",
+  });
   await child.ready;
   assert.equal((await child.finished).dropped_bytes, 0);
-  assert.deepEqual([(await text(child.stdout)).length, (await text(child.stderr)).length], [(8 << 20) + 3, 8 << 20]);
+  assert.deepEqual(
+    [(await text(child.stdout)).length, (await text(child.stderr)).length],
+    [(8 << 20) + 3, 8 << 20],
+  );
 });
 
 test("close returns although a stream that was taken is not read", PATIENCE, async () => {
@@ -107,10 +137,13 @@ test("close returns although a stream that was taken is not read", PATIENCE, asy
 });
 
 test("a request to a run that has just ended does not lose its report", PATIENCE, async () => {
-  const child = await spawn(...node("setTimeout(() => process.exit(7), 50)"), { report: "ended.jsonl" });
+  const child = await spawn(...node("setTimeout(() => process.exit(7), 50)"), {
+    report: "ended.jsonl",
+  });
   // Without yielding, so that the report is still unread when the request fails.
   const pause = (time) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time);
-  for (let n = 0; n < 6000 && !readFileSync("ended.jsonl", "utf8").includes("finished"); n++) pause(10);
+  for (let n = 0; n < 6000 && !readFileSync("ended.jsonl", "utf8").includes("finished"); n++)
+    pause(10);
   pause(200);
   void child.close();
   assert.equal((await child.kill()).code, 7);
@@ -128,14 +161,20 @@ test("kill does not wait, and a signal reaches the root", unixOnly, async () => 
 });
 
 test("an abort stops the tree, whenever it comes", PATIENCE, async (t) => {
-  const [{ command, up }, during, starting] = [await tree(t), new AbortController(), new AbortController()];
+  const [{ command, up }, during, starting] = [
+    await tree(t),
+    new AbortController(),
+    new AbortController(),
+  ];
   const running = run(...command, { signal: during.signal, termGrace: 100 });
   const { gone } = await up;
   during.abort("enough");
   await assert.rejects(running, { name: "AbortError", cause: "enough" });
   await gone;
 
-  await assert.rejects(spawn(...node(HANG), { signal: AbortSignal.abort() }), { name: "AbortError" });
+  await assert.rejects(spawn(...node(HANG), { signal: AbortSignal.abort() }), {
+    name: "AbortError",
+  });
   const holder = await spawn(...node(HANG), { key: "held" });
   t.after(() => holder.kill());
   await assert.rejects(spawn(...QUICK, { key: "held" }), { code: "ERR_KEY_HELD" });
@@ -159,17 +198,21 @@ for (const [name, start] of Object.entries({
   });
 }
 
-test("a thousand spawns leave no descriptor and no zombie", { timeout: 600000, skip: process.platform !== "linux" && "needs /proc" }, async () => {
-  const ways = [
-    () => run(...QUICK),
-    async () => (await spawn(...QUICK)).finished,
-    async () => (await spawn("sleep", ["60"], { readyLine: "never" })).kill(),
-    () => assert.rejects(spawn("no-such-program")),
-  ];
-  const descriptors = () => readdirSync("/proc/self/fd").length;
-  const before = descriptors();
-  for (let n = 0; n < 250; n++) await Promise.all(ways.map((way) => way()));
-  for (let n = 0; n < 1000 && descriptors() > before; n++) await run(...QUICK);
-  assert.ok(descriptors() <= before);
-  assert.equal(readFileSync(`/proc/self/task/${process.pid}/children`, "utf8"), "");
-});
+test(
+  "a thousand spawns leave no descriptor and no zombie",
+  { timeout: 600000, skip: process.platform !== "linux" && "needs /proc" },
+  async () => {
+    const ways = [
+      () => run(...QUICK),
+      async () => (await spawn(...QUICK)).finished,
+      async () => (await spawn("sleep", ["60"], { readyLine: "never" })).kill(),
+      () => assert.rejects(spawn("no-such-program")),
+    ];
+    const descriptors = () => readdirSync("/proc/self/fd").length;
+    const before = descriptors();
+    for (let n = 0; n < 250; n++) await Promise.all(ways.map((way) => way()));
+    for (let n = 0; n < 1000 && descriptors() > before; n++) await run(...QUICK);
+    assert.ok(descriptors() <= before);
+    assert.equal(readFileSync(`/proc/self/task/${process.pid}/children`, "utf8"), "");
+  },
+);

@@ -8,11 +8,15 @@ import { test } from "node:test";
 import { isWindows, node, PATIENCE, tree, unixOnly } from "./support.mjs";
 
 const SCRIPT = resolve("node_modules/orphanless/dist/orphanless.js");
-const command = (args, options) => spawnSync(process.execPath, [SCRIPT, ...args], { encoding: "utf8", ...options });
+const command = (args, options) =>
+  spawnSync(process.execPath, [SCRIPT, ...args], { encoding: "utf8", ...options });
 
 test("the command passes on the streams, a named descriptor and the status", PATIENCE, () => {
   const provider = node("process.stdin.pipe(process.stdout); process.exitCode = 9").flat();
-  const done = command(["--report-fd", "3", "--", ...provider], { input: "hi", stdio: Array(4).fill("pipe") });
+  const done = command(["--report-fd", "3", "--", ...provider], {
+    input: "hi",
+    stdio: Array(4).fill("pipe"),
+  });
   assert.deepEqual([done.stdout, done.status], ["hi", 9]);
   const started = JSON.parse(done.output[3].split("\n")[0]);
   assert.equal(started.owner_pid, process.pid, "the script is a launcher, and no owner");
@@ -34,8 +38,18 @@ test("the command passes on signals, and dies of the root's", unixOnly, async (t
 
 test("behind npx, the death of whoever started that stops the tree", PATIENCE, async (t) => {
   const { command: provider, up } = await tree(t);
-  const launcher = isWindows ? [process.execPath, SCRIPT] : ["npx", "--offline", "--no", "--", "orphanless"];
-  const [program, ...args] = [...launcher, "--term-grace", "100ms", "--report", "npx.jsonl", "--", ...provider.flat()];
+  const launcher = isWindows
+    ? [process.execPath, SCRIPT]
+    : ["npx", "--offline", "--no", "--", "orphanless"];
+  const [program, ...args] = [
+    ...launcher,
+    "--term-grace",
+    "100ms",
+    "--report",
+    "npx.jsonl",
+    "--",
+    ...provider.flat(),
+  ];
   const code = `require("child_process").spawn(...${JSON.stringify([program, args, { detached: true }])})`;
   const owner = spawn(...node(code), { stdio: "ignore" });
   t.after(() => owner.kill("SIGKILL"));
@@ -46,7 +60,9 @@ test("behind npx, the death of whoever started that stops the tree", PATIENCE, a
 });
 
 const pathIn = (folder) =>
-  spawnSync(...node(`console.log(require("./${folder}/node_modules/orphanless").binaryPath())`), { encoding: "utf8" });
+  spawnSync(...node(`console.log(require("./${folder}/node_modules/orphanless").binaryPath())`), {
+    encoding: "utf8",
+  });
 
 test("in an Electron archive the path leads to the unpacked copy", PATIENCE, () => {
   for (const folder of ["app.asar", "app.asar.unpacked"]) {
@@ -57,5 +73,8 @@ test("in an Electron archive the path leads to the unpacked copy", PATIENCE, () 
 
 test("a missing platform package is named", PATIENCE, () => {
   cpSync("node_modules/orphanless", "../alone/node_modules/orphanless", { recursive: true });
-  assert.match(pathIn("../alone").stderr, new RegExp(`npm install orphanless-${process.platform}-${process.arch}`));
+  assert.match(
+    pathIn("../alone").stderr,
+    new RegExp(`npm install orphanless-${process.platform}-${process.arch}`),
+  );
 });

@@ -7,7 +7,10 @@ from support import FLOOD, QUICK, SERVER, assert_no_children, descriptors, linux
 
 
 def in_a_loop(test):
-    return lambda tree: asyncio.run(asyncio.wait_for(test(tree), 500))
+    def blocking(tree):
+        asyncio.run(asyncio.wait_for(test(tree), 500))
+
+    return blocking
 
 
 @in_a_loop

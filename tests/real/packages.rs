@@ -1,0 +1,90 @@
+//! The recipes that use the npm and Python packages, with both installed from their built files.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::sync::Once;
+
+use crate::recipes::{assert_killed_owner_leaves_nothing, recipe, shell, write};
+use crate::sandbox::{Sandbox, sandboxed};
+use crate::support::ORPHANLESS;
+
+const INSTALLED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/real-packages");
+const PYTHONPATH: &str =
+    concat!("PYTHONPATH=", env!("CARGO_TARGET_TMPDIR"), "/real-packages/python");
+
+/// Scripts in the folder `app` find our npm package there, and the others above it.
+fn with_packages(test: impl FnOnce(Sandbox)) {
+    static INSTALL: Once = Once::new();
+    if !Sandbox::is_entered() {
+        let checkout = env!("CARGO_MANIFEST_DIR");
+        INSTALL.call_once(|| {
+            shell(&format!(
+                "rm -rf '{INSTALLED}' && '{checkout}/packages/build' '{INSTALLED}' --binary '{ORPHANLESS}' &&
+                 cd '{INSTALLED}' && echo {{}} >package.json && npm install --offline ./*.tgz &&
+                 python3 -m pip install --no-index --target python ./*.whl"
+            ));
+        });
+    }
+    sandboxed(|sandbox| {
+        fs::create_dir("app").expect("a folder");
+        symlink(format!("{INSTALLED}/node_modules"), "app/node_modules").expect("a link");
+        test(sandbox);
+    });
+}
+
+#[test]
+fn a_node_owner() {
+    with_packages(|sandbox| {
+        write("app/stays.mjs", &format!("{}console.log('ready');", recipe("A Node owner")));
+        assert_killed_owner_leaves_nothing(&sandbox, &["node", "app/stays.mjs"]);
+
+        write("app/stops.mjs", &format!("{}await server.close();", recipe("A Node owner")));
+        assert!(
+            String::from_utf8_lossy(&shell("node app/stops.mjs").stdout).contains("200 from http")
+        );
+        assert_eq!(sandbox.names(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_client_on_the_mcp_sdk() {
+    // A server with nothing to do ends with its input. This gives it a timer, as real work would.
+    const WORK: &str = "
+const toggled = await client.callTool({ name: 'toggle-subscriber-updates', arguments: {} });
+if (!toggled.isError) console.log('ready');";
+    with_packages(|sandbox| {
+        write("app/client.mjs", &format!("{}{WORK}", recipe("A client on the MCP SDK")));
+        assert_killed_owner_leaves_nothing(&sandbox, &["node", "app/client.mjs"]);
+    });
+}
+
+#[test]
+fn a_python_owner() {
+    with_packages(|sandbox| {
+        write("owner.py", &format!("{}assert b'served by vite' in page", recipe("A Python owner")));
+        shell(&format!("env '{PYTHONPATH}' python owner.py"));
+        assert_eq!(sandbox.names(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_pytest_fixture() {
+    const TESTS: &str = "\
+import signal, urllib.request
+
+def test_page(site):
+    assert b'served by vite' in urllib.request.urlopen(site.url).read()
+
+def test_hang(site):
+    print('ready', flush=True)
+    signal.pause()
+";
+    with_packages(|sandbox| {
+        write("conftest.py", recipe("A pytest fixture"));
+        write("test_site.py", TESTS);
+        shell(&format!("env '{PYTHONPATH}' pytest test_site.py::test_page"));
+        assert_eq!(sandbox.names(), [""; 0]);
+        let hanging = ["env", PYTHONPATH, "pytest", "-s", "test_site.py::test_hang"];
+        assert_killed_owner_leaves_nothing(&sandbox, &hanging);
+    });
+}
