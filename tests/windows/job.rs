@@ -21,10 +21,12 @@ fn with_guard_and_supervisor_both_terminated_nothing_is_left() {
 }
 
 #[test]
-fn no_process_can_break_away() {
+fn a_process_that_asks_to_break_away_starts_and_is_still_of_the_tree() {
     let scene = Scene::new();
-    assert!(scene.run(&scene.words("", "breakaway { up hang }")).status.success());
-    assert_eq!(scene.all("root", "refused").len(), 1);
+    assert!(scene.run(&scene.words("--linger 0", "breakaway { up hang }")).status.success());
+    assert_eq!(scene.all("root", "refused"), []);
+    assert!(!scene.saw("helper", "up").is_alive());
+    assert_eq!(scene.finished("provider-exited")["leftovers"]["count"], 1);
 }
 
 #[test]

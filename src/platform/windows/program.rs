@@ -88,7 +88,7 @@ impl Program {
             streams,
             descriptors,
             console,
-            job,
+            jobs: &[job, &Job::with_way_out()?],
         };
         spawn.start()
     }

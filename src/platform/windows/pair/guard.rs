@@ -222,7 +222,7 @@ fn start_supervisor() -> io::Result<(Pipe, Process)> {
         streams: streams.each_ref().map(|stream| stream.as_ref().map(AsHandle::as_handle)),
         descriptors: Some(&descriptors),
         console,
-        job: &cradle,
+        jobs: &[&cradle],
     };
     let supervisor = spawn.start()?;
     cradle.release().map(|()| (link, supervisor))

@@ -52,7 +52,8 @@ pub(crate) struct Spawn<'a> {
     /// have. Without, it inherits its streams alone.
     pub descriptors: Option<&'a Descriptors>,
     pub console: Console,
-    pub job: &'a Job,
+    /// From the outermost on.
+    pub jobs: &'a [&'a Job],
 }
 
 impl Spawn<'_> {
@@ -68,7 +69,8 @@ impl Spawn<'_> {
             |one: &Option<OwnedHandle>| one.as_ref().map_or(null_mut(), |h| h.as_raw_handle());
         let standard = streams.each_ref().map(raw);
         let listed: Vec<HANDLE> = standard.into_iter().filter(|one| !one.is_null()).collect();
-        let jobs = [self.job.as_handle().as_raw_handle()];
+        let jobs: Vec<HANDLE> =
+            self.jobs.iter().map(|job| job.as_handle().as_raw_handle()).collect();
         let mut table = self.descriptors.and_then(|rest| rest.table_for_child(standard));
 
         let mut attributes = Attributes::new()?;

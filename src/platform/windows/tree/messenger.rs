@@ -44,7 +44,7 @@ impl Messenger {
             streams: [Some(stdin.as_handle()), None, None],
             descriptors: None,
             console: Console::None,
-            job: &job,
+            jobs: &[&job],
         }
         .start()?;
         let orders = Writer::new(pipe.as_handle().try_clone_to_owned()?);
