@@ -18,7 +18,9 @@ use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
 use windows_sys::Win32::System::Pipes::{
     CreatePipe, PIPE_NOWAIT, PIPE_WAIT, SetNamedPipeHandleState,
 };
-use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_ALL_ACCESS, TerminateProcess};
+use windows_sys::Win32::System::Threading::{
+    GetPriorityClass, OpenProcess, PROCESS_ALL_ACCESS, TerminateProcess,
+};
 
 pub type Unread = File;
 
@@ -91,6 +93,11 @@ pub(super) fn kill(pid: i32) {
 }
 
 impl super::Process {
+    pub fn priority_class(self) -> u32 {
+        // SAFETY: the handle is open.
+        unsafe { GetPriorityClass(open(self.0).expect("a process").as_raw_handle()) }
+    }
+
     /// Suspends all its threads, as a debugger does.
     pub fn freeze(self) {
         #[link(name = "ntdll", kind = "raw-dylib")]

@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Threading::{
 use super::inherited::{self, Descriptors};
 use super::job::Job;
 use super::process::Process;
-use super::{check, text};
+use super::{check, text, this};
 
 /// Which console a console program gets.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,7 +91,9 @@ impl Spawn<'_> {
         }
 
         let inherits = self.descriptors.is_some() || !listed.is_empty();
-        let flags = CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT;
+        // Only a low priority is inherited, and the bare command would have had ours.
+        let flags =
+            CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT | this::priority_class();
         let mut started = PROCESS_INFORMATION::default();
         // SAFETY: each text has its final NUL and the environment its two, and all that `startup`
         // points to outlives the call. The two handles that it returns are new.

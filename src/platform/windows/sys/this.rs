@@ -11,7 +11,7 @@ use windows_sys::Win32::System::LibraryLoader::{
     GetModuleHandleExW, GetModuleHandleW,
 };
 use windows_sys::Win32::System::Threading::{
-    GetCurrentProcess, GetCurrentThreadId, TerminateProcess,
+    GetCurrentProcess, GetCurrentThreadId, GetPriorityClass, TerminateProcess,
 };
 
 use super::text;
@@ -25,6 +25,12 @@ pub(crate) fn command_line() -> OsString {
 pub(crate) fn handle() -> BorrowedHandle<'static> {
     // SAFETY: the handle that stands for this process is always valid.
     unsafe { BorrowedHandle::borrow_raw(GetCurrentProcess()) }
+}
+
+/// As a flag for the start of a process.
+pub(super) fn priority_class() -> u32 {
+    // SAFETY: the handle that stands for this process is always valid.
+    unsafe { GetPriorityClass(GetCurrentProcess()) }
 }
 
 /// Never zero.
