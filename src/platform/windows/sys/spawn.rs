@@ -7,19 +7,22 @@ use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle, HANDLE, TRUE};
+use windows_sys::Win32::Foundation::{
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, ERROR_ACCESS_DENIED, HANDLE, TRUE,
+};
 use windows_sys::Win32::System::Threading::{
-    CREATE_NO_WINDOW, CREATE_UNICODE_ENVIRONMENT, CreateProcessW, DETACHED_PROCESS,
-    DeleteProcThreadAttributeList, EXTENDED_STARTUPINFO_PRESENT, GetCurrentProcess,
-    InitializeProcThreadAttributeList, LPPROC_THREAD_ATTRIBUTE_LIST,
+    CREATE_NO_WINDOW, CREATE_SUSPENDED, CREATE_UNICODE_ENVIRONMENT, CreateProcessW,
+    DETACHED_PROCESS, DeleteProcThreadAttributeList, EXTENDED_STARTUPINFO_PRESENT,
+    GetCurrentProcess, InitializeProcThreadAttributeList, LPPROC_THREAD_ATTRIBUTE_LIST,
     PROC_THREAD_ATTRIBUTE_HANDLE_LIST, PROC_THREAD_ATTRIBUTE_JOB_LIST, PROCESS_INFORMATION,
-    STARTF_USESHOWWINDOW, STARTF_USESTDHANDLES, STARTUPINFOEXW, UpdateProcThreadAttribute,
+    ResumeThread, STARTF_USESHOWWINDOW, STARTF_USESTDHANDLES, STARTUPINFOEXW,
+    UpdateProcThreadAttribute,
 };
 
 use super::inherited::{self, Descriptors};
 use super::job::Job;
 use super::process::Process;
-use super::{check, text, this};
+use super::{check, has_code, text, this};
 
 /// Which console a console program gets.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +61,26 @@ pub(crate) struct Spawn<'a> {
 
 impl Spawn<'_> {
     pub fn start(&self) -> io::Result<Process> {
+        match self.create(self.jobs, 0) {
+            // A program from a package, such as the Store's `pwsh`, is put into a job of the
+            // system's as it is created, and may be refused ours at that moment.
+            Err(error) if has_code(&error, ERROR_ACCESS_DENIED) => self.start_and_assign(),
+            created => created.map(|(process, _)| process),
+        }
+    }
+
+    /// A kill in the middle of this leaves a process behind, but one that has never run.
+    fn start_and_assign(&self) -> io::Result<Process> {
+        let (process, thread) = self.create(&[], CREATE_SUSPENDED)?;
+        // SAFETY: the handle is open.
+        let resume =
+            |()| check((unsafe { ResumeThread(thread.as_raw_handle()) } != u32::MAX).into());
+        let started = self.jobs.iter().try_for_each(|job| job.assign(&process)).and_then(resume);
+        started.inspect_err(|_| drop(process.terminate(ERROR_ACCESS_DENIED))).map(|()| process)
+    }
+
+    /// Also returns its first thread.
+    fn create(&self, jobs: &[&Job], flags: u32) -> io::Result<(Process, OwnedHandle)> {
         let (executable, mut line) = (text::wide(self.executable)?, text::wide(self.command_line)?);
         let folder = self.folder.map(text::wide).transpose()?;
         if !self.environment.ends_with(&[0, 0]) {
@@ -69,8 +92,7 @@ impl Spawn<'_> {
             |one: &Option<OwnedHandle>| one.as_ref().map_or(null_mut(), |h| h.as_raw_handle());
         let standard = streams.each_ref().map(raw);
         let listed: Vec<HANDLE> = standard.into_iter().filter(|one| !one.is_null()).collect();
-        let jobs: Vec<HANDLE> =
-            self.jobs.iter().map(|job| job.as_handle().as_raw_handle()).collect();
+        let jobs: Vec<HANDLE> = jobs.iter().map(|job| job.as_handle().as_raw_handle()).collect();
         let mut table = self.descriptors.and_then(|rest| rest.table_for_child(standard));
 
         let mut attributes = Attributes::new()?;
@@ -92,8 +114,10 @@ impl Spawn<'_> {
 
         let inherits = self.descriptors.is_some() || !listed.is_empty();
         // Only a low priority is inherited, and the bare command would have had ours.
-        let flags =
-            CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT | this::priority_class();
+        let flags = flags
+            | CREATE_UNICODE_ENVIRONMENT
+            | EXTENDED_STARTUPINFO_PRESENT
+            | this::priority_class();
         let mut started = PROCESS_INFORMATION::default();
         // SAFETY: each text has its final NUL and the environment its two, and all that `startup`
         // points to outlives the call. The two handles that it returns are new.
@@ -110,8 +134,7 @@ impl Spawn<'_> {
                 (&raw const startup).cast(),
                 &mut started,
             ))?;
-            drop(super::own(started.hThread));
-            super::own(started.hProcess).map(Process::from)
+            Ok((super::own(started.hProcess)?.into(), super::own(started.hThread)?))
         }
     }
 }
