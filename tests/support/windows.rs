@@ -15,6 +15,10 @@ use std::ptr::{null, null_mut};
 use serde_json::Value;
 use tempfile::TempDir;
 use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
+use windows_sys::Win32::Security::{
+    ACL, ACL_REVISION, DACL_SECURITY_INFORMATION, InitializeAcl, InitializeSecurityDescriptor,
+    SECURITY_DESCRIPTOR, SetKernelObjectSecurity, SetSecurityDescriptorDacl,
+};
 use windows_sys::Win32::System::Pipes::{
     CreatePipe, PIPE_NOWAIT, PIPE_WAIT, SetNamedPipeHandleState,
 };
@@ -96,6 +100,21 @@ impl super::Process {
     pub fn priority_class(self) -> u32 {
         // SAFETY: the handle is open.
         unsafe { GetPriorityClass(open(self.0).expect("a process").as_raw_handle()) }
+    }
+
+    /// Nobody can open it from now on, as a user cannot open a service.
+    pub fn seal(self) {
+        let (mut descriptor, mut list) = (SECURITY_DESCRIPTOR::default(), ACL::default());
+        let (descriptor, process) =
+            ((&raw mut descriptor).cast(), open(self.0).expect("a process"));
+        // SAFETY: each pointer is to the type that the call takes, and the handle is open.
+        unsafe {
+            InitializeAcl(&raw mut list, size_of::<ACL>() as u32, ACL_REVISION);
+            InitializeSecurityDescriptor(descriptor, 1);
+            SetSecurityDescriptorDacl(descriptor, 1, &raw const list, 0);
+            SetKernelObjectSecurity(process.as_raw_handle(), DACL_SECURITY_INFORMATION, descriptor);
+        }
+        assert!(open(self.0).is_none());
     }
 
     /// Suspends all its threads, as a debugger does.

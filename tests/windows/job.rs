@@ -6,6 +6,7 @@ use std::time::Duration;
 use orphanless::{Cause, Error, OwnerWatch, Signal};
 
 use crate::common::{STUBBORN, Staging, endless};
+use crate::desk::read;
 use crate::stage::{
     alone, assert_all_gone, assert_none_seen_alive, spawn_up, standin, supervisors,
 };
@@ -94,4 +95,25 @@ fn a_watch_sees_the_end_of_the_process_that_it_names() {
     assert!(OwnerWatch::pid(owner.id() + 1).unwrap().is_gone(), "no pid is odd");
     owner.kill();
     assert!(watch.wait_timeout(PATIENCE).unwrap());
+}
+
+#[test]
+fn a_dead_run_is_swept_though_its_pid_has_gone_to_a_process_that_cannot_be_opened() {
+    let scene = Scene::new();
+    let dead = scene.live("", "up hang");
+    let (path, mut record) = (dead.record(), read(&dead.record()));
+    scene.kill_supervisors();
+    scene.await_none();
+    let sealed = scene.live("", "up hang");
+    record["root"] = read(&sealed.record())["guard"].clone();
+    sealed.guard.process().seal();
+    let is_kept = |record: &serde_json::Value| {
+        std::fs::write(&path, record.to_string()).unwrap();
+        scene.ask("sweep");
+        path.exists()
+    };
+
+    assert!(is_kept(&record), "it is the very process that the record names");
+    record["root"]["start"] = (record["root"]["start"].as_u64().unwrap() - 1).into();
+    assert!(!is_kept(&record));
 }

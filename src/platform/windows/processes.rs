@@ -91,7 +91,11 @@ pub(crate) fn parent_of(child: &Process) -> io::Result<Parent> {
         _ if pid == 0 => Ok(Parent::OutOfSight),
         Ok(Some(parent)) if !parent.is_younger_than(child)? => Ok(Parent::Known(parent)),
         Ok(_) => Ok(Parent::Gone),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(Parent::OutOfSight),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let born = child.start()?;
+            let is_reused = start_in_table(pid).is_ok_and(|start| start > Some(born));
+            Ok(if is_reused { Parent::Gone } else { Parent::OutOfSight })
+        }
         Err(error) => Err(error),
     }
 }
