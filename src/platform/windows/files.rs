@@ -31,7 +31,8 @@ impl contract::Files for Files {
 
     fn default_state_folder() -> PathBuf {
         match security::profile_folder() {
-            Ok(profile) => profile.join(r"AppData\Local\orphanless"),
+            // Not in `AppData`, of which a packaged app and its children have a private copy.
+            Ok(profile) => profile.join(".orphanless"),
             // An account whose profile has never been made.
             Err(_) => std::env::temp_dir().join(format!("orphanless-{}", Files::user_name())),
         }
