@@ -7,8 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use windows_sys::Win32::Foundation::{FALSE, TRUE};
 use windows_sys::Win32::System::Console::{
     ATTACH_PARENT_PROCESS, AttachConsole, CONSOLE_SCREEN_BUFFER_INFO, CTRL_BREAK_EVENT,
-    CTRL_C_EVENT, FreeConsole, GenerateConsoleCtrlEvent, GetConsoleMode, GetConsoleProcessList,
-    GetConsoleScreenBufferInfo, SetConsoleCtrlHandler, SetConsoleMode,
+    CTRL_C_EVENT, CTRL_LOGOFF_EVENT, FreeConsole, GenerateConsoleCtrlEvent, GetConsoleMode,
+    GetConsoleProcessList, GetConsoleScreenBufferInfo, SetConsoleCtrlHandler, SetConsoleMode,
 };
 use windows_sys::core::BOOL;
 
@@ -43,6 +43,10 @@ pub(crate) fn take_events() -> Vec<ConsoleEvent> {
 
 /// The system starts a thread for it.
 unsafe extern "system" fn on_event(event: u32) -> BOOL {
+    // Only a service hears of it, and then it is somebody else who logs off.
+    if event == CTRL_LOGOFF_EVENT {
+        return TRUE;
+    }
     let is_key = [CTRL_C_EVENT, CTRL_BREAK_EVENT].contains(&event);
     let mut caught = caught();
     caught.0.push(if is_key { ConsoleEvent::Key } else { ConsoleEvent::Close });
