@@ -7,7 +7,8 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::windows::io::{AsHandle, AsRawHandle, FromRawHandle, OwnedHandle};
+use std::net::{TcpListener, TcpStream};
+use std::os::windows::io::{AsHandle, AsRawHandle, FromRawHandle, IntoRawSocket, OwnedHandle};
 use std::path::PathBuf;
 use std::process::Child;
 use std::ptr::{null, null_mut};
@@ -67,6 +68,16 @@ pub fn full_stream() -> (File, OwnedHandle) {
     }
     set_mode(&write, PIPE_WAIT);
     (read, write.into())
+}
+
+/// One end of a connection, and the other as a stream for a child.
+pub fn socket_stream() -> (TcpStream, OwnedHandle) {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
+    let ours =
+        TcpStream::connect(listener.local_addr().expect("an address")).expect("a connection");
+    let theirs = listener.accept().expect("a connection").0.into_raw_socket();
+    // SAFETY: a socket is a handle too, and nothing else owns this one.
+    (ours, unsafe { OwnedHandle::from_raw_handle(theirs as _) })
 }
 
 /// A scene's folder, and its one spelling. Its name tells a stand-in which process the test is.

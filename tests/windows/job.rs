@@ -10,7 +10,7 @@ use crate::desk::read;
 use crate::stage::{
     alone, assert_all_gone, assert_none_seen_alive, spawn_up, standin, supervisors,
 };
-use crate::support::{PATIENCE, Scene, pattern, within};
+use crate::support::{PATIENCE, Scene, Started, pattern, socket_stream, within};
 
 #[test]
 fn with_guard_and_supervisor_both_terminated_nothing_is_left() {
@@ -116,4 +116,15 @@ fn a_dead_run_is_swept_though_its_pid_has_gone_to_a_process_that_cannot_be_opene
     assert!(is_kept(&record), "it is the very process that the record names");
     record["root"]["start"] = (record["root"]["start"].as_u64().unwrap() - 1).into();
     assert!(!is_kept(&record));
+}
+
+#[test]
+fn the_end_of_a_socket_closes_a_session() {
+    let (scene, (mut ours, theirs)) = (Scene::new(), socket_stream());
+    let mut command = scene.command(&scene.words(&endless("--lifetime session"), "up cat"));
+    let mut run = Started(command.stdin(theirs).spawn().unwrap());
+    ours.write_all(b"last words").unwrap();
+    ours.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(run.finish().stdout, b"last words");
+    scene.finished("stdin-end");
 }

@@ -90,12 +90,16 @@ impl contract::Streams for Streams {
     ) -> io::Result<(Streams, ProviderEnds)> {
         let (mut streams, [stdin, stdout, stderr]) =
             (Streams::default(), inherited::take_standard()?);
-        // On one synchronous pipe for both directions, a read that waits would hold up our writes.
-        let is_stdin = |output: &OwnedHandle| {
-            stdin.iter().any(|it| stream::are_the_same(it.as_handle(), output.as_handle()))
-        };
-        let is_direct =
-            plan.stdio == StdioMode::Direct || stdout.iter().chain(&stderr).any(is_stdin);
+        // Where one synchronous pipe serves both ways, a read that waits holds up every write. The
+        // bare command takes turns, but a relay would be stuck with the answer.
+        let shares_stdin = [&stdout, &stderr].map(|output| {
+            stdin.as_ref().zip(output.as_ref()).is_some_and(|(stdin, output)| {
+                let [stdin, output] = [stdin, output].map(AsHandle::as_handle);
+                stream::are_the_same(stdin, output)
+                    && !stream::is_overlapped(stdin).unwrap_or(false)
+            })
+        });
+        let is_direct = plan.stdio == StdioMode::Direct || shares_stdin.contains(&true);
         let stdin =
             stdin.map(|stdin| streams.open_input(stdin, is_direct, plan, poller)).transpose()?;
         let is_to_relay =
@@ -103,7 +107,7 @@ impl contract::Streams for Streams {
                 // A provider in the background has a console of its own, and could not write to ours.
                 Kind::Console if plan.background => true,
                 _ if plan.stdio == StdioMode::Direct => false,
-                kind => (kind == Kind::Pipe && !is_direct) || tap.wants(output),
+                kind => (kind == Kind::Pipe && !shares_stdin[output]) || tap.wants(output),
             };
         // Through two pipes, lines that go to one place would change their order.
         let is_one_place = stdout.as_ref().zip(stderr.as_ref()).is_some_and(|(stdout, stderr)| {

@@ -4,15 +4,18 @@
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use windows_sys::Wdk::Storage::FileSystem::{
-    FILE_PIPE_CLOSING_STATE, FILE_PIPE_DISCONNECTED_STATE, FILE_PIPE_LOCAL_INFORMATION,
-    FILE_SYNCHRONOUS_IO_ALERT, FILE_SYNCHRONOUS_IO_NONALERT, FileModeInformation,
-    FilePipeLocalInformation, NtQueryInformationFile, NtReadFile, NtWriteFile,
+    FILE_INFORMATION_CLASS, FILE_MODE_INFORMATION, FILE_PIPE_CLOSING_STATE,
+    FILE_PIPE_DISCONNECTED_STATE, FILE_PIPE_LOCAL_INFORMATION, FILE_SYNCHRONOUS_IO_ALERT,
+    FILE_SYNCHRONOUS_IO_NONALERT, FileModeInformation, FilePipeLocalInformation,
+    NtQueryInformationFile, NtReadFile, NtWriteFile,
 };
 use windows_sys::Win32::Foundation::{
-    CompareObjectHandles, ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED, HANDLE,
-    NTSTATUS, STATUS_BUFFER_OVERFLOW, STATUS_END_OF_FILE, STATUS_PENDING, STATUS_PIPE_EMPTY,
+    CompareObjectHandles, ERROR_BROKEN_PIPE, ERROR_CONNECTION_ABORTED, ERROR_NETNAME_DELETED,
+    ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED, HANDLE, NTSTATUS, STATUS_BUFFER_OVERFLOW,
+    STATUS_END_OF_FILE, STATUS_PENDING, STATUS_PIPE_EMPTY,
 };
 use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_CHAR, FILE_TYPE_PIPE, GetFileType};
 use windows_sys::Win32::System::Console::{GetConsoleMode, WriteConsoleW};
@@ -46,12 +49,7 @@ pub(crate) fn kind(handle: BorrowedHandle<'_>) -> Kind {
 
 /// Whether calls on it can return before they are done.
 pub(crate) fn is_overlapped(handle: BorrowedHandle<'_>) -> io::Result<bool> {
-    let (mut outcome, mut mode) = (IO_STATUS_BLOCK::default(), 0u32);
-    let (file, place) = (handle.as_raw_handle(), (&raw mut mode).cast());
-    // SAFETY: this class fills four bytes. The call is never pending.
-    check_status(unsafe {
-        NtQueryInformationFile(file, &mut outcome, place, 4, FileModeInformation)
-    })?;
+    let mode = query::<FILE_MODE_INFORMATION>(handle, FileModeInformation)?.Mode;
     Ok(mode & (FILE_SYNCHRONOUS_IO_ALERT | FILE_SYNCHRONOUS_IO_NONALERT) == 0)
 }
 
@@ -61,10 +59,22 @@ pub(crate) fn are_the_same(one: BorrowedHandle<'_>, other: BorrowedHandle<'_>) -
     unsafe { CompareObjectHandles(one.as_raw_handle(), other.as_raw_handle()) != 0 }
 }
 
-/// Whether the error says that the other end of a pipe has gone.
+/// `T` is the type that the class calls for, which is plain numbers.
+fn query<T: Default>(handle: BorrowedHandle<'_>, class: FILE_INFORMATION_CLASS) -> io::Result<T> {
+    let (mut outcome, mut info) = (IO_STATUS_BLOCK::default(), T::default());
+    let (place, size) = ((&raw mut info).cast(), size_of::<T>() as u32);
+    // SAFETY: the place has the size that is stated. The call is never pending.
+    check_status(unsafe {
+        NtQueryInformationFile(handle.as_raw_handle(), &mut outcome, place, size, class)
+    })?;
+    Ok(info)
+}
+
+/// Whether the error says that the other end of a pipe or socket has gone.
 pub(crate) fn is_hang_up(error: &io::Error) -> bool {
-    let codes = [ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED];
-    codes.into_iter().any(|code| has_code(error, code))
+    let of_pipes = [ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED];
+    let of_sockets = [ERROR_NETNAME_DELETED, ERROR_CONNECTION_ABORTED];
+    of_pipes.into_iter().chain(of_sockets).any(|code| has_code(error, code))
 }
 
 /// How many bytes wait in a pipe. It fails once the pipe is empty and its writer has gone.
@@ -77,21 +87,8 @@ pub(crate) fn unread_bytes(pipe: BorrowedHandle<'_>) -> io::Result<usize> {
 
 /// Whether the other end of a pipe has gone. Unlike a read it tells so behind unread bytes too.
 pub(crate) fn has_hung_up(pipe: BorrowedHandle<'_>) -> bool {
-    let (mut outcome, mut info) =
-        (IO_STATUS_BLOCK::default(), FILE_PIPE_LOCAL_INFORMATION::default());
-    let (place, size) = ((&raw mut info).cast(), size_of::<FILE_PIPE_LOCAL_INFORMATION>() as u32);
-    // SAFETY: the place is of the type and size that the class calls for. The call is never pending.
-    let asked = check_status(unsafe {
-        NtQueryInformationFile(
-            pipe.as_raw_handle(),
-            &mut outcome,
-            place,
-            size,
-            FilePipeLocalInformation,
-        )
-    });
-    match asked {
-        Ok(()) => {
+    match query::<FILE_PIPE_LOCAL_INFORMATION>(pipe, FilePipeLocalInformation) {
+        Ok(info) => {
             [FILE_PIPE_CLOSING_STATE, FILE_PIPE_DISCONNECTED_STATE].contains(&info.NamedPipeState)
         }
         Err(error) => is_hang_up(&error),
@@ -104,14 +101,17 @@ pub(crate) fn has_hung_up(pipe: BorrowedHandle<'_>) -> bool {
 pub(crate) struct Blocking {
     handle: OwnedHandle,
     done: Event,
+    /// The address by which the system knows the last call.
+    call: AtomicPtr<IO_STATUS_BLOCK>,
 }
 
 impl Blocking {
     pub fn new(handle: OwnedHandle) -> io::Result<Blocking> {
-        Ok(Blocking { handle, done: Event::new()? })
+        Ok(Blocking { handle, done: Event::new()?, call: AtomicPtr::default() })
     }
 
-    /// `None` at the end. No bytes are not the end: a message can be empty, or a pipe set not to wait.
+    /// `None` at the end. On a pipe no bytes are not the end: a message can be empty, or the pipe
+    /// set not to wait. On a socket they are.
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
         let (place, size) = (buffer.as_mut_ptr().cast(), length(buffer));
         // SAFETY: the buffer has that size, and `complete` returns only when the read is over.
@@ -124,8 +124,13 @@ impl Blocking {
             // The rest of a long message comes with the next read.
             _ if status == STATUS_BUFFER_OVERFLOW => Ok(Some(count)),
             Err(error) if is_hang_up(&error) => Ok(None),
+            Ok(()) if count == 0 && !self.is_pipe() => Ok(None),
             read => read.map(|()| Some(count)),
         }
+    }
+
+    fn is_pipe(&self) -> bool {
+        query::<FILE_PIPE_LOCAL_INFORMATION>(self.as_handle(), FilePipeLocalInformation).is_ok()
     }
 
     pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
@@ -153,6 +158,7 @@ impl Blocking {
         begin: impl FnOnce(HANDLE, HANDLE, *mut IO_STATUS_BLOCK) -> NTSTATUS,
     ) -> (NTSTATUS, usize) {
         let mut outcome = IO_STATUS_BLOCK::default();
+        self.call.store(&raw mut outcome, Ordering::SeqCst);
         let done = self.done.as_handle();
         let mut status = begin(self.handle.as_raw_handle(), done.as_raw_handle(), &raw mut outcome);
         if status == STATUS_PENDING {
@@ -166,8 +172,12 @@ impl Blocking {
 
     /// Makes a read or write that another thread is waiting in fail. It takes no bytes with it.
     pub fn interrupt(&self) {
-        // SAFETY: the handle is open. With no call under way nothing happens.
-        unsafe { CancelIoEx(self.handle.as_raw_handle(), null()) };
+        // Without an address it would also hit a write on another copy of the handle.
+        let call = self.call.load(Ordering::SeqCst);
+        if !call.is_null() {
+            // SAFETY: the handle is open, and the address is only compared.
+            unsafe { CancelIoEx(self.handle.as_raw_handle(), call.cast()) };
+        }
     }
 }
 
