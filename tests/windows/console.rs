@@ -127,3 +127,11 @@ fn a_window_of_the_tree_is_asked_to_close_and_a_strangers_is_not() {
     assert_eq!(scene.finished("owner-gone")["code"], 5);
     assert!(stranger.process().is_alive() && scene.all("stranger", "closed").is_empty());
 }
+
+#[test]
+fn output_that_is_relayed_to_a_console_keeps_its_letters() {
+    let scene = Scene::new();
+    let words = scene.words("--max-output 1MiB", "out:été✓ hang");
+    let _owner = shell(&scene, "use-console", "inherit", &words, "await-screen:été✓ say:shown");
+    scene.saw("owner", "shown");
+}

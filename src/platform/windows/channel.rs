@@ -48,13 +48,7 @@ impl Channel {
     pub(super) fn for_writing(handle: OwnedHandle) -> io::Result<Channel> {
         let way = match stream::kind(handle.as_handle()) {
             Kind::File => Way::File(handle.into()),
-            kind => {
-                let mut writer = Writer::new(handle.try_clone()?);
-                if kind == Kind::Console {
-                    writer.show_text();
-                }
-                Way::Stream { writer, handle, kind }
-            }
+            kind => Way::Stream { writer: Writer::new(handle.try_clone()?), handle, kind },
         };
         Ok(Channel { way, source: None })
     }

@@ -19,6 +19,7 @@ pub(crate) mod poller;
 pub(crate) mod processes;
 mod program;
 mod role;
+mod screen;
 pub(crate) mod sidecar;
 pub(crate) mod streams;
 pub(crate) mod sys;

@@ -1,13 +1,14 @@
 //! Writes to a stream that we have inherited. Any write to one may block, so a thread does it.
 
 use std::io;
-use std::os::windows::io::OwnedHandle;
+use std::os::windows::io::{AsHandle, OwnedHandle};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::monitor::{self, Monitor};
+use super::screen::Screen;
 use super::sys::event::Wake;
-use super::sys::stream::Blocking;
+use super::sys::stream::{Blocking, Kind, kind};
 use crate::model::native;
 
 /// A write tells of no progress until it is over, so a loss is counted in steps of this size.
@@ -20,8 +21,6 @@ struct State {
     /// Those in the queue, and those that the thread has taken but not yet written.
     unwritten: usize,
     failure: Option<i32>,
-    /// Whether it is a console that is to show UTF-8 as text.
-    shows_text: bool,
     wake: Option<Wake>,
     is_awaited: bool,
     is_dropped: bool,
@@ -39,11 +38,6 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn new(stream: OwnedHandle) -> Writer {
         Writer { state: Arc::default(), unstarted: Some(stream) }
-    }
-
-    /// For our own messages to a console.
-    pub fn show_text(&mut self) {
-        self.state.lock().shows_text = true;
     }
 
     /// A failure is followed by a wake, and so is the progress that has been waited for.
@@ -115,17 +109,18 @@ impl Drop for Writer {
 
 fn carry(stream: &Blocking, shared: &Monitor<State>) -> io::Result<()> {
     let mut taken = Vec::new();
+    let mut screen = (kind(stream.as_handle()) == Kind::Console).then(Screen::default);
     loop {
         let mut state = shared.lock();
         while state.queue.is_empty() {
             if state.is_dropped {
-                return Ok(());
+                drop(state);
+                return screen.map_or(Ok(()), |mut screen| screen.flush(stream));
             }
             state = shared.wait(state, None);
         }
         taken.clear();
         std::mem::swap(&mut taken, &mut state.queue);
-        let shows_text = state.shows_text;
         drop(state);
 
         let mut rest = &taken[..];
@@ -134,9 +129,9 @@ fn carry(stream: &Blocking, shared: &Monitor<State>) -> io::Result<()> {
                 return Ok(());
             }
             let piece = &rest[..rest.len().min(LONGEST_WRITE)];
-            let count = match shows_text.then(|| std::str::from_utf8(piece)) {
-                Some(Ok(text)) => stream.write_text(text).map(|()| piece.len())?,
-                Some(Err(_)) | None => stream.write(piece)?,
+            let count = match &mut screen {
+                Some(screen) => screen.show(stream, piece).map(|()| piece.len())?,
+                None => stream.write(piece)?,
             };
             if count == 0 {
                 // The pipe is full, and has been set not to wait.

@@ -6,6 +6,7 @@
 //! | `ctrl-c` | sends Ctrl-C to its console |
 //! | `is-console:N` | journals `console` or `no console` for that stream |
 //! | `sharers` | journals `shares with PID` for each process at its console |
+//! | `await-screen:TEXT` | waits until its console's first line begins with TEXT |
 //! | `window` | opens a window, journals `up`, waits until that is asked to close, and journals `closed` |
 //! | `breakaway { }` | as `fork`, but asks for the child to leave the job; journals `refused` if it may not |
 
@@ -80,6 +81,7 @@ impl Actor {
             ("sharers", _) => {
                 sys::sharers().iter().for_each(|pid| journal::write(&format!("shares with {pid}")));
             }
+            ("await-screen", text) => until(|| sys::first_line().starts_with(text)),
             ("window", _) => {
                 sys::show_window_until_closed(|| journal::write("up"));
                 journal::write("closed");

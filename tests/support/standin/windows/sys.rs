@@ -11,8 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use windows_sys::Win32::Foundation::{CloseHandle, DuplicateHandle, HWND, TRUE};
 use windows_sys::Win32::System::Console::{
-    CTRL_C_EVENT, GenerateConsoleCtrlEvent, GetConsoleProcessList, GetStdHandle, STD_ERROR_HANDLE,
-    STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, SetConsoleCtrlHandler, SetStdHandle,
+    COORD, CTRL_C_EVENT, GenerateConsoleCtrlEvent, GetConsoleProcessList, GetStdHandle,
+    ReadConsoleOutputCharacterW, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
+    SetConsoleCtrlHandler, SetStdHandle,
 };
 use windows_sys::Win32::System::LibraryLoader::{GetProcAddress, LoadLibraryW};
 use windows_sys::Win32::System::Threading::{
@@ -63,6 +64,21 @@ pub fn sharers() -> Vec<u32> {
     // SAFETY: the buffer has the room that is stated.
     let count = unsafe { GetConsoleProcessList(pids.as_mut_ptr(), 64) };
     pids[..count as usize].to_vec()
+}
+
+pub fn first_line() -> String {
+    let (screen, mut line) = (File::open("CONOUT$").expect("a console"), [0; 40]);
+    // SAFETY: the buffer has the room that is stated.
+    unsafe {
+        ReadConsoleOutputCharacterW(
+            screen.as_raw_handle(),
+            line.as_mut_ptr(),
+            40,
+            COORD::default(),
+            &mut 0,
+        )
+    };
+    String::from_utf16_lossy(&line)
 }
 
 pub fn stream(number: i32) -> OwnedHandle {
