@@ -23,9 +23,7 @@ use windows_sys::Win32::Security::{
 use windows_sys::Win32::System::Pipes::{
     CreatePipe, PIPE_NOWAIT, PIPE_WAIT, SetNamedPipeHandleState,
 };
-use windows_sys::Win32::System::Threading::{
-    GetPriorityClass, OpenProcess, PROCESS_ALL_ACCESS, TerminateProcess,
-};
+use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_ALL_ACCESS, TerminateProcess};
 
 pub type Unread = File;
 
@@ -108,11 +106,6 @@ pub(super) fn kill(pid: i32) {
 }
 
 impl super::Process {
-    pub fn priority_class(self) -> u32 {
-        // SAFETY: the handle is open.
-        unsafe { GetPriorityClass(open(self.0).expect("a process").as_raw_handle()) }
-    }
-
     /// Nobody can open it from now on, as a user cannot open a service.
     pub fn seal(self) {
         let (mut descriptor, mut list) = (SECURITY_DESCRIPTOR::default(), ACL::default());

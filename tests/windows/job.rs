@@ -102,7 +102,8 @@ fn a_dead_run_is_swept_though_its_pid_has_gone_to_a_process_that_cannot_be_opene
     let scene = Scene::new();
     let dead = scene.live("", "up hang");
     let (path, mut record) = (dead.record(), read(&dead.record()));
-    scene.kill_supervisors();
+    dead.guard.process().freeze();
+    [dead.supervisor, dead.guard.process()].into_iter().for_each(|process| process.kill());
     scene.await_none();
     let sealed = scene.live("", "up hang");
     record["root"] = read(&sealed.record())["guard"].clone();

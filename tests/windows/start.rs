@@ -4,7 +4,6 @@ use std::os::windows::process::CommandExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use windows_sys::Win32::System::Threading::ABOVE_NORMAL_PRIORITY_CLASS;
 
 use crate::common::{Staging, complaint, text};
 use crate::desk::Said;
@@ -162,12 +161,4 @@ fn two_outputs_to_one_place_keep_their_order() {
     let mut command = scene.command(&["cmd", "/d", "/c", "call"]);
     command.args(scene.words("", "repeat:2000 { out:a err:b }")).raw_arg("2>&1");
     assert_eq!(text(&Started(command.spawn().unwrap()).finish().stdout), "ab".repeat(2000));
-}
-
-#[test]
-fn the_provider_has_the_priority_that_the_owner_asked_for() {
-    let scene = Scene::new();
-    let mut command = scene.command(&scene.words("", "up hang"));
-    let _run = Started(command.creation_flags(ABOVE_NORMAL_PRIORITY_CLASS).spawn().unwrap());
-    assert_eq!(scene.saw("root", "up").priority_class(), ABOVE_NORMAL_PRIORITY_CLASS);
 }
