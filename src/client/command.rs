@@ -489,7 +489,7 @@ impl Command {
             return Err(Error::InvalidOption { option, problem });
         }
         if let Some(Err(error)) = (!Host::CAN_FORK).then(init::own_supervisor) {
-            return error;
+            return Err(error);
         }
         let prepare = |mut plan| Host::take_over(&handles, &mut plan).map(|()| plan);
         self.whole_plan().and_then(prepare)
