@@ -50,10 +50,13 @@ pub(crate) enum Claim {
     Contended,
 }
 
-pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::Result<Claim> {
+pub(crate) fn claim(state: &State, project: &Path, key: &str, id: &RunId) -> io::Result<Claim> {
+    let folder = &state.folder_of(project);
     let path = folder.join(format!("key-{:013x}.lock", id.key.unwrap_or(0)));
     let mut file = state.in_folder(folder, || Files::open(&path, Open::Create))?;
-    let holders = || record::all_in(folder).filter(|record| record.key.as_deref() == Some(key));
+    let folders = state.folders_of(project)?;
+    let records = || folders.iter().flat_map(|folder| record::all_in(folder));
+    let holders = || records().filter(|record| record.key.as_deref() == Some(key));
     if !Files::try_lock(&file)? {
         let mut holder = String::new();
         let _unnamed_if_unreadable = (&file).take(256).read_to_string(&mut holder);
@@ -61,7 +64,7 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
         let is_telling = |record: &Record| record.standing(&state.pid_scope) != Standing::Unknown;
         let reason = match holders().find(|record| record.processes.id == holder).filter(is_telling)
         {
-            Some(record) => objection(&record, state, folder),
+            Some(record) => objection(&record, state),
             None => holder.parse().ok().and_then(|holder| held_without_record(&holder, id)),
         };
         // A name without a reason is that of a killed holder, in a file that a sweep has locked.
@@ -73,7 +76,7 @@ pub(crate) fn claim(state: &State, folder: &Path, key: &str, id: &RunId) -> io::
     file.set_len(0)?;
     let lock = KeyLock { file: file.try_clone()?, path, taken_by: std::process::id() };
     let earlier: Vec<Record> = holders().collect();
-    let by_record = earlier.iter().find_map(|record| objection(record, state, folder));
+    let by_record = earlier.iter().find_map(|record| objection(record, state));
     if let Some(reason) = by_record.or_else(|| trace(id, &earlier, state)) {
         return Ok(Claim::Held(reason));
     }
@@ -112,7 +115,7 @@ fn unconfirmed(id: &str, pid: i32) -> String {
     )
 }
 
-fn objection(record: &Record, state: &State, folder: &Path) -> Option<String> {
+fn objection(record: &Record, state: &State) -> Option<String> {
     match record.standing(&state.pid_scope) {
         Standing::Dead => None,
         Standing::Supervised => Some(held_by(record)),
@@ -123,7 +126,7 @@ fn objection(record: &Record, state: &State, folder: &Path) -> Option<String> {
             "the last tree (run {}) could not be confirmed gone: its processes cannot be seen from \
              here; if you know that it is, remove {:?}",
             record.processes.id.escape_debug(),
-            record.path_in(folder)
+            record.read_from.clone().unwrap_or_default()
         )),
     }
 }

@@ -66,7 +66,7 @@ impl State {
         self.path.join(format!("{FOLDER_PREFIX}{:016x}", stable_hash(&[&self.name_of(project)])))
     }
 
-    /// The folders that have this user's records of `project`. Version 0.1.0 gave every user the
+    /// The folders that have this user's records of `project`. The first release gave every user the
     /// same one, and a folder that is somebody else's may hold forged records.
     pub fn folders_of(&self, project: &Path) -> io::Result<Vec<PathBuf>> {
         let names = [self, &State { user: None, ..self.clone() }].map(|one| one.folder_of(project));

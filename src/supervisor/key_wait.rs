@@ -30,10 +30,10 @@ pub(super) fn claim(
     parts: &mut Parts,
     reporter: &mut Reporter,
 ) -> Result<KeyLock, StartError> {
-    let (id, folder) = (setup.id(parts.processes.guard), setup.state.folder_of(&setup.project));
+    let id = setup.id(parts.processes.guard);
     let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
     loop {
-        let claim = key::claim(&setup.state, &folder, key, &id).map_err(unusable(setup))?;
+        let claim = key::claim(&setup.state, &setup.project, key, &id).map_err(unusable(setup))?;
         let (reason, patience) = match claim {
             Claim::Granted(lock) => return Ok(lock),
             Claim::Held(reason) => (reason, setup.plan.key_wait),

@@ -108,7 +108,7 @@ impl Registry {
         let (folder, began) = (self.state.folder_of(&project), Instant::now());
         let lock = loop {
             let reason =
-                match key::claim(&self.state, &folder, key, &id).map_err(self.unusable())? {
+                match key::claim(&self.state, &project, key, &id).map_err(self.unusable())? {
                     Claim::Granted(lock) => break lock,
                     Claim::Held(reason) => reason,
                     Claim::Contended if began.elapsed() > PATIENCE => key::CONTENDED.into(),
