@@ -302,7 +302,7 @@ impl Run {
     fn follow_root_exit(&mut self, has_succeeded: bool, is_last: bool) {
         match (self.policy.lifetime, self.readiness.detach_at()) {
             // A background start that fails leaves nothing.
-            (Lifetime::Tree, Some(Milestone::RootDone)) if !has_succeeded => {
+            (Lifetime::Tree, Some(_)) if !has_succeeded => {
                 self.name_own_exit();
                 self.ladder.request(Step::Sigterm, None);
             }

@@ -55,6 +55,7 @@ fn the_one_that_is_left_is_polite_and_waits_no_longer_than_the_tree() {
 }
 
 #[test]
+#[cfg_attr(any(orphanless_force_portable, target_os = "macos"), ignore = "needs a subreaper")]
 fn the_owners_death_ends_a_daemon_politely_and_no_sibling_notices() {
     let scene = Scene::new();
     let words =

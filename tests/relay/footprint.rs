@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use nix::fcntl::{FcntlArg, fcntl};
 
-use crate::support::{Process, Scene, Started, until, within};
+use crate::support::{IS_PORTABLE, Process, Scene, Started, until, within};
 
 const BURST: usize = 24 << 20;
 
@@ -43,6 +43,8 @@ fn a_burst_leaves_the_providers_pipe_alone_and_takes_fixed_memory_that_is_given_
         }
         output
     });
-    until("the memory", || (memory_of(supervisor) < idle + 56).then_some(()));
+    // The portable backend also reads the process table, which grows with the tests beside this one.
+    let slack = if IS_PORTABLE { 1024 } else { 56 };
+    until("the memory", || (memory_of(supervisor) < idle + slack).then_some(()));
     until("the owner's pipe", || (pipe_size(&output) == usual_size).then_some(()));
 }

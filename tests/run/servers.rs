@@ -174,6 +174,7 @@ fn a_background_start_that_fails_gives_its_status_with_the_tree_gone() {
         ("--ready-port any --ready-timeout 200ms", "fork { setsid up hang } hang", 124),
         ("--ready-port any --linger 0", "fork { setsid up hang } exit:9", 9),
         ("--lifetime tree", "fork { setsid up hang } exit:9", 9),
+        ("--lifetime tree --ready-port any", "fork { setsid up hang } exit:9", 9),
         // Its own 0 would tell the script that there is a server.
         ("--ready-port any", "fork { setsid up await-file:go listen:127.0.0.1:0 hang }", 125),
     ] {

@@ -231,7 +231,8 @@ impl Judge {
             if let RootChange::Exited(status) = change {
                 self.owed.word_of_root = true;
                 let has_failed = !status.is_some_and(|status| status.success());
-                if has_failed && self.start.goal == Some(Goal::RootSuccess) {
+                let is_daemons = self.policy.lifetime == Lifetime::Tree;
+                if has_failed && is_daemons && self.start.goal.is_some() {
                     self.stop.request(Step::Sigterm, None);
                     has_ended = true;
                 }
