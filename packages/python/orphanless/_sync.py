@@ -115,7 +115,16 @@ class Child(BaseChild):
     def __exit__(self, *_: object) -> None:
         # A fork that leaves the block has only a copy of this value.
         if self._spawned_by == os.getpid():
+            self._flush_input()
             self._release("close")
+
+    def _flush_input(self) -> None:
+        """As far as the pipe has room: a program that does not read must not hold up its close."""
+        # Before Python 3.12, Windows has no `set_blocking`.
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            if self.stdin:
+                os.set_blocking(self.stdin.fileno(), False)
+                self.stdin.flush()
 
     def _stop(self, request: str) -> Report:
         self._channel.send(request=request)

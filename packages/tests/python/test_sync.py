@@ -128,6 +128,15 @@ def test_a_session_talks_and_is_closed_while_other_threads_wait():
     assert [wait.result().code for wait in waits] == [0, 0, 0]
 
 
+@unix_only
+def test_leaving_the_block_delivers_what_was_written(tmp_path):
+    with open(tmp_path / "got", "wb") as got:
+        options = {"lifetime": "session", "stdin_grace": 60, "stdin": PIPE, "stdout": got}
+        with orphanless.spawn(["cat"], **options) as child:
+            child.stdin.write(b"last words")
+    assert (tmp_path / "got").read_bytes() == b"last words"
+
+
 def test_outputs_that_nobody_reads_hold_nothing_up_and_are_there_later():
     code = f"{FLOOD}sys.stdout.buffer.write(b'up\\n'); sys.stdout.flush()\n{FLOOD}"
     with orphanless.spawn(python(code), ready_line="up", stdout=PIPE, stderr=PIPE) as child:
