@@ -121,8 +121,8 @@ class Child(BaseChild):
     def _flush_input(self) -> None:
         """As far as the pipe has room: a program that does not read must not hold up its close."""
         # Before Python 3.12, Windows has no `set_blocking`.
-        with contextlib.suppress(OSError, ValueError, AttributeError):
-            if self.stdin:
+        if self.stdin and hasattr(os, "set_blocking"):
+            with contextlib.suppress(OSError, ValueError):
                 os.set_blocking(self.stdin.fileno(), False)
                 self.stdin.flush()
 
