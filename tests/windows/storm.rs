@@ -1,7 +1,7 @@
 //! The kill storm: random runs, of which the owner, the guard, the supervisor or several are
 //! terminated at a random moment. Nothing of a run may be left, and a bystander may notice nothing.
 //!
-//! `STORM_ROUNDS=2000` plays that many rounds, from the seed `STORM_SEED` on.
+//! `STORM_ROUNDS` says how many rounds are played, from the seed `STORM_SEED` on.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

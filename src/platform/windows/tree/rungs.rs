@@ -53,6 +53,8 @@ impl Rungs {
     }
 
     pub fn kill(&mut self, members: &Members, kill: Kill, now: Moment) -> Round {
+        // It may be attached to a console whose host is about to go.
+        self.messenger = None;
         let inner =
             if kill.spares_inner_runs { self.inner_runs.survey(members) } else { HashMap::new() };
         inner.values().for_each(|&run| self.inner_runs.ask(run, now));
