@@ -41,6 +41,10 @@ pub(crate) fn read_request(line: Option<&[u8]>) -> Result<Request, String> {
     if let Some(version) = request.get("v").filter(|&version| *version != VERSION) {
         return Err(format!("expected version {VERSION}, and got {version}"));
     }
+    // Serde would also take a list for a request, and a number for its name.
+    if !request["request"].is_string() {
+        return Err(r#"expected an object such as {"request":"close"}"#.into());
+    }
     Ok(match Asked::deserialize(request).map_err(|error| error.to_string())? {
         Asked::Close => Request::Close,
         Asked::Terminate => Request::Terminate,
@@ -52,3 +56,6 @@ pub(crate) fn read_request(line: Option<&[u8]>) -> Result<Request, String> {
         Asked::StderrTail => Request::Tail,
     })
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod tests;
