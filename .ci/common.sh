@@ -16,9 +16,12 @@ step() {
 cached() (
     folder=$CACHE/$1
     shift
+    mkdir -p "$CACHE"
+    # Or a second caller would throw away what the first is still filling. macOS has no flock.
+    exec 9>"$folder.lock"
+    ! has flock || flock 9
     [ ! -e "$folder/complete" ] || return 0
     rm -rf "$folder"
-    mkdir -p "$CACHE"
-    (step "$@" "$folder") >&2
+    (step "$@" "$folder") >&2 9>&-
     touch "$folder/complete"
 )
