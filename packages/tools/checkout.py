@@ -25,7 +25,12 @@ def cargo_target() -> Path:
     return ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
 
-def step(*words: str | Path, cwd: Path = ROOT, env: dict[str, str] | None = None) -> None:
+def step(
+    *words: str | Path,
+    cwd: Path = ROOT,
+    env: dict[str, str] | None = None,
+    timeout: float | None = None,
+) -> None:
     """Runs a command, with its output on stderr."""
     print("==>", *words, file=sys.stderr, flush=True)
     # On Windows, npm is a batch file, which has to be named in full.
@@ -37,6 +42,7 @@ def step(*words: str | Path, cwd: Path = ROOT, env: dict[str, str] | None = None
         stdin=subprocess.DEVNULL,
         stdout=sys.stderr,
         check=True,
+        timeout=timeout,
     )
 
 

@@ -148,10 +148,10 @@ def test_outputs_that_nobody_reads_hold_nothing_up_and_are_there_later():
 
 @unix_only
 def test_kill_does_not_wait_and_a_signal_reaches_the_root():
-    script = "trap '' TERM; trap 'echo heard' HUP; echo up; while :; do sleep 0.05; done"
+    script = "trap '' TERM; trap 'echo heard' USR1; echo up; while :; do sleep 0.05; done"
     with orphanless.spawn(["sh", "-c", script], stdout=PIPE) as child:
         child.stdout.readline()
-        child.send_signal(signal.SIGHUP)
+        child.send_signal(signal.SIGUSR1)
         assert child.stdout.readline() == b"heard\n"
         assert (child.kill().forced, child.returncode) == (True, -signal.SIGKILL)
 
