@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, Args, Command, Subcommand as _, ValueHint};
+use clap::{Arg, ArgMatches, Args, Command, Subcommand as _, ValueHint};
 use clap_complete::Shell;
 
 use crate::doctor::Doctor;
@@ -79,13 +79,24 @@ pub struct Run {
     pub options: Options,
 }
 
+impl Run {
+    /// For the usual form, `[run] OPTIONS -- PROGRAM`, where it has no mistake.
+    pub fn parse_quickly(words: &[OsString]) -> Option<(Run, ArgMatches)> {
+        let words = &words[1 + usize::from(words.get(1)? == "run")..];
+        let (options, program) = words.split_at(words.iter().position(|word| word == "--")?);
+        let program = Some(program[1..].to_vec()).filter(|program| !program.is_empty())?;
+        let (options, matches) = Options::parse_quickly(options)?;
+        Some((Run { program, options }, matches))
+    }
+}
+
 /// Whether the first argument is a subcommand. It is never taken for a program.
 pub fn names_subcommand(words: &[OsString]) -> bool {
     let first = words.get(1).and_then(|first| first.to_str());
     first.is_some_and(|first| first == "help" || Subcommand::has_subcommand(first))
 }
 
-/// No more of the grammar than these words can need: it is built at every start.
+/// The grammar that these words are parsed by. A run does without the other subcommands.
 pub fn for_words(words: &[OsString]) -> Command {
     let mut options = words.iter().skip(1).take_while(|word| *word != "--");
     match words.get(1) {

@@ -10,6 +10,7 @@ mod grammar;
 mod manual;
 mod mistakes;
 mod options;
+mod partial;
 mod proof;
 mod reclaim;
 mod registry;
@@ -51,22 +52,29 @@ fn main() -> ExitCode {
         (None, [_, dashes, program, args @ ..]) if dashes == "--" => {
             Err(orphanless::Command::new(program).args(args).exec().into())
         }
-        (None, _) => match grammar::for_words(&words).try_get_matches_from(&words) {
-            Ok(matches) => dispatch(&matches),
-            // Help, or the version.
-            Err(asked) if !asked.use_stderr() => {
-                text::print(&asked.render().to_string()).map(|()| ExitCode::SUCCESS)
-            }
-            Err(mistake) => {
-                text::explain(&mistakes::explanation(mistake, &words));
-                Ok(ExitCode::from(FAILURE))
-            }
+        (None, _) => match Run::parse_quickly(&words) {
+            Some((run, matches)) => supervise(run, &matches),
+            None => parse_and_dispatch(&words),
         },
     };
     outcome.unwrap_or_else(|error| {
         text::remark(&error.to_string());
         ExitCode::from(FAILURE)
     })
+}
+
+fn parse_and_dispatch(words: &[OsString]) -> io::Result<ExitCode> {
+    match grammar::for_words(words).try_get_matches_from(words) {
+        Ok(matches) => dispatch(&matches),
+        // Help, or the version.
+        Err(asked) if !asked.use_stderr() => {
+            text::print(&asked.render().to_string()).map(|()| ExitCode::SUCCESS)
+        }
+        Err(mistake) => {
+            text::explain(&mistakes::explanation(mistake, words));
+            Ok(ExitCode::from(FAILURE))
+        }
+    }
 }
 
 fn dispatch(matches: &ArgMatches) -> io::Result<ExitCode> {

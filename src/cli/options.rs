@@ -15,6 +15,7 @@ use clap::{ArgMatches, Args, ValueHint};
 use orphanless::{Close, Command, Lifetime, ReadyPort, Signal, StdioMode, StopOrder};
 
 use crate::native;
+use crate::partial::PartialGrammar;
 use crate::units::{duration, size};
 use crate::values::{assignment, one_of, pid, port, refusal, variable_name};
 
@@ -36,6 +37,23 @@ pub struct Options {
 }
 
 impl Options {
+    /// Parses words that are all options and their values, with as little of the grammar as will do.
+    pub fn parse_quickly(words: &[OsString]) -> Option<(Options, ArgMatches)> {
+        let mut grammar = PartialGrammar::new(words);
+        let (when, how, start) = (grammar.offer(), grammar.offer(), grammar.offer());
+        let (ready, knowing, control) = (grammar.offer(), grammar.offer(), grammar.offer());
+        let matches = grammar.parse()?;
+        let options = Options {
+            when: when(&matches).ok()?,
+            how: how(&matches).ok()?,
+            start: start(&matches).ok()?,
+            ready: ready(&matches).ok()?,
+            knowing: knowing(&matches).ok()?,
+            control: control(&matches).ok()?,
+        };
+        Some((options, matches))
+    }
+
     /// Becomes the supervisor of `command`, and returns only if nothing could be started.
     /// `matches` is what these were parsed from. Only it knows their order.
     pub fn exec(self, command: &mut Command, matches: &ArgMatches) -> io::Result<Infallible> {
@@ -57,7 +75,7 @@ impl Options {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 struct When {
     /// A session also ends with its owner's stdin; a one-shot's
@@ -99,7 +117,7 @@ impl When {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 struct How {
     /// How a session is asked to end [default: stdin-end]
@@ -170,7 +188,7 @@ impl How {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 struct Start {
     /// Its working folder
@@ -202,6 +220,10 @@ impl Start {
         pass(cwd, command, Command::current_dir);
         pass(stdio, command, Command::stdio);
 
+        // A partial grammar may lack this group, and clap then refuses to be asked about it.
+        if env.is_empty() && env_remove.is_empty() && !env_clear {
+            return;
+        }
         // The three options for variables count in the order in which they were given.
         let places = |option| matches.indices_of(option).into_iter().flatten();
         let sets = places("env").zip(env.into_iter().map(|(name, value)| (name, Some(value))));
@@ -221,7 +243,7 @@ impl Start {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 struct Readiness {
     /// It is ready once a line of its output holds this;
@@ -257,7 +279,7 @@ impl Readiness {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 struct Knowing {
     /// Who started it, for the log, the report and `list`
@@ -298,7 +320,7 @@ impl Knowing {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 struct Control {
     /// Send its events to this socket, and take requests from there

@@ -144,6 +144,19 @@ fn an_option_that_lacks_its_value_before_the_separator_is_named() {
 }
 
 #[test]
+fn a_value_may_look_like_an_option_or_like_the_separator() {
+    let scene = Scene::new();
+    for label in ["--", "--timeout", "-x", "run"] {
+        for front in [&[][..], &["run"]] {
+            let options = ["--timeout=1m", "--label", label, "--report", "/dev/stdout"];
+            let words = [front, &options, &["--", "true", "--", "--help"]].concat();
+            let report = printed(orphanless(&scene, &words));
+            assert!(report.contains(&format!(r#""label":"{label}""#)), "{words:?}: {report}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_combination_shows_one_that_is_accepted() {
     let scene = Scene::new();
     for (options, name) in [

@@ -22,7 +22,7 @@ pub use stage::{describe_proof, prove};
 
 pub use sys::take_inherited;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 pub struct Options {
     /// Write them to this descriptor

@@ -10,6 +10,11 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
 
+/// musl's own maps and unmaps memory some thirty times in a start, and touches new pages each time.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 /// In place of the Rust runtime's, which reads the memory map to prepare for a stack overflow.
 /// With glibc the standard library gets the arguments without it.
 #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]

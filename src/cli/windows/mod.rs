@@ -14,7 +14,7 @@ pub use orphanless::__take_inherited as take_inherited;
 pub use parts::play_part;
 pub use stage::{describe_proof, prove};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 pub struct Options {
     /// Write them to this inherited descriptor or handle
