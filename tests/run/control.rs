@@ -8,7 +8,7 @@ use nix::sys::signal::Signal::SIGKILL;
 use serde_json::{Value, json};
 
 use crate::common::{STUBBORN, Staging, complaint, endless, shell, text};
-use crate::support::{PATIENCE, Scene, Started};
+use crate::support::{IS_PORTABLE, PATIENCE, Scene, Started};
 
 struct Controlled {
     run: Started,
@@ -131,7 +131,10 @@ fn it_outlasts_the_supervisor() {
     scene.supervisors()[1].signal(SIGKILL);
     assert_eq!(controlled.next("stopping")["cause"], "supervisor-lost");
     controlled.ask("kill");
-    assert_eq!(controlled.next("finished")["signal"], "SIGKILL");
+    let report = controlled.next("finished");
+    assert_eq!(report["forced"], true);
+    // Only a guard that adopts the root can learn its status.
+    assert_eq!(report["signal"], if IS_PORTABLE { Value::Null } else { "SIGKILL".into() });
 }
 
 #[test]
