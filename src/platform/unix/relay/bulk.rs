@@ -3,13 +3,16 @@
 //! A pipe holds references to pages. After `sendfile` or `vmsplice` those are the writer's own, and
 //! it may change them once they have left the pipe, which it tells by asking, or by having written
 //! as much again as the pipe holds. So the exact way copies as it reads, and leaves the size of the
-//! source alone. It saves the second copy by reading into fresh pages and giving those away.
+//! source alone. Where that is faster, it saves the second copy by reading into fresh pages and
+//! giving those away.
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::Instant;
 
 use super::buffer::Buffer;
 use super::growth::{self, Ends, Growth, LARGE_PIPE, PAGE};
+use super::trial::Trial;
 use crate::model::policy::StdioMode;
 use crate::platform::unix::sys::backend::{self, SocketSplicer};
 use crate::platform::unix::sys::endpoint::Endpoint;
@@ -30,6 +33,7 @@ pub(super) struct Bulk {
     can_hand_over: bool,
     /// Whether pages are being handed over: our own if it is exact, else the writer's.
     handing_over: bool,
+    trial: Trial,
     to_socket: Option<SocketSplicer>,
     /// Whether there has been a heavy read since the load last passed.
     flowing: bool,
@@ -52,6 +56,7 @@ impl Bulk {
             // Our own pages reach a socket only through one more pipe, which is slower than a copy.
             can_hand_over: if is_exact { sink == Kind::Pipe } else { sink.can_hang_up() },
             handing_over: false,
+            trial: Trial::default(),
             to_socket: None,
             flowing: false,
             source_size: None,
@@ -133,7 +138,7 @@ impl Bulk {
     }
 
     fn is_giving(&self) -> bool {
-        self.is_exact && self.handing_over
+        self.is_exact && self.handing_over && self.trial.wants_gifts()
     }
 
     /// Gives an empty buffer the pages that suit the next read.
@@ -160,6 +165,9 @@ impl Bulk {
 
     pub fn note_copy(&mut self, count: usize, source: &Endpoint, sink: Option<&Endpoint>) {
         self.moved += count as u64;
+        if self.is_exact && self.handing_over {
+            self.trial.note_moved(count, Instant::now);
+        }
         // What fits into a bare pipe is always copied, so that it fits into this one too.
         let is_heavy = count >= HEAVY_READ && self.moved > 2 * USUAL_PIPE as u64;
         if is_heavy || self.growth.is_some() {

@@ -9,6 +9,7 @@ mod conversation;
 mod growth;
 mod lines;
 mod packets;
+mod trial;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -139,13 +140,11 @@ impl Relay {
     }
 
     /// How much has been read so far, whether it was delivered or not.
-    #[allow(dead_code)]
     pub fn moved(&self) -> u64 {
         self.moved
     }
 
     /// Whether the last byte that was delivered was no newline, or was spliced and so not seen.
-    #[allow(dead_code)]
     pub fn is_mid_line(&self) -> bool {
         self.mid_line
     }
