@@ -2,13 +2,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mio::Registry;
 use mio::event::Event;
 
 use super::poller::{End, Poller, stream_tokens};
-use super::relay::{GATHER, Relay};
+use super::relay::{BusyWait, Direction, GATHER, Relay};
 use super::sys::endpoint::{Endpoint, Wake};
 use super::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
 use super::sys::launch::Stream;
@@ -30,8 +30,9 @@ pub(crate) struct Streams {
     outputs: [Option<Relay>; 2],
     /// Whether stdout's relay carries stderr too.
     merged: bool,
-    /// What all relays had moved after the last turn.
-    moved: u64,
+    /// What had been moved in and out after the last turn.
+    moved: [u64; 2],
+    busy_wait: BusyWait,
 }
 
 /// The provider's ends of the relayed streams.
@@ -112,6 +113,25 @@ impl Streams {
         }
     }
 
+    /// Returns whether any byte has been moved in it.
+    fn end_turn(&mut self) -> bool {
+        let moved_in = self.input.as_ref().map_or(0, Relay::moved);
+        let moved = [moved_in, self.outputs.iter().flatten().map(Relay::moved).sum()];
+        let before = std::mem::replace(&mut self.moved, moved);
+        let message = match [moved[0] > before[0], moved[1] > before[1]] {
+            _ if self.all().any(Relay::is_loaded) => None,
+            [true, false] => Some(Direction::In),
+            [false, true] => Some(Direction::Out),
+            _ => None,
+        };
+        self.busy_wait.note_turn(message, Instant::now);
+        if self.busy_wait.is_on() {
+            // The process that is to answer may be waiting for this very processor.
+            std::thread::yield_now();
+        }
+        moved != before
+    }
+
     /// Returns why input was lost that the provider would have taken.
     fn pump_input(&mut self, registry: &Registry) -> Option<String> {
         let input = self.input.as_mut().filter(|input| input.is_runnable())?;
@@ -182,11 +202,10 @@ impl contract::Streams for Streams {
             }
         }
         tap.foresee(|| self.outputs.iter().flatten().map(Relay::backlog).sum());
-        let moved = self.all().map(Relay::moved).sum();
         StreamNews {
             input_ended: std::mem::take(&mut self.input_hung_up),
             input_failure,
-            has_moved_bytes: std::mem::replace(&mut self.moved, moved) != moved,
+            has_moved_bytes: self.end_turn(),
             output_broken: self.outputs.iter().flatten().any(|relay| relay.breakage().is_some()),
             is_loaded: self.all().any(Relay::is_loaded),
             stderr_closed: self.stderr().is_none_or(Relay::has_ended),
@@ -201,7 +220,8 @@ impl contract::Streams for Streams {
 
     fn next_turn(&self) -> Option<Duration> {
         let runnable = self.all().filter(|relay| relay.is_runnable());
-        runnable.map(|relay| if relay.is_gathering() { GATHER } else { Duration::ZERO }).min()
+        let pause = |relay: &Relay| if relay.is_gathering() { GATHER } else { Duration::ZERO };
+        runnable.map(pause).min().or(self.busy_wait.is_on().then_some(Duration::ZERO))
     }
 
     fn end_broken_outputs(&mut self, discard: bool, poller: &Poller) -> Vec<String> {

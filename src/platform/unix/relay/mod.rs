@@ -5,6 +5,7 @@
 
 mod buffer;
 mod bulk;
+mod busy_wait;
 mod conversation;
 mod growth;
 mod lines;
@@ -22,6 +23,7 @@ use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
 use crate::platform::unix::sys::fd::{self, Kind};
 use buffer::Buffer;
 use bulk::Bulk;
+pub(crate) use busy_wait::{BusyWait, Direction};
 use conversation::Conversation;
 pub(crate) use growth::LARGE_PIPE;
 use packets::Framing;
