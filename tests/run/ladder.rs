@@ -186,6 +186,27 @@ fn sigterms_without_end_do_not_restart_the_grace() {
     assert!(scene.all("root", "SIGTERM").len() <= 1);
 }
 
+#[cfg(target_os = "linux")]
+fn await_lasting_sleep(scene: &Scene) {
+    let supervisors = scene.supervisors();
+    let activity = || {
+        supervisors.map(|one| {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", one.0)).unwrap();
+            let is_telling = |line: &&str| line.starts_with("State") || line.contains("switches");
+            status.lines().filter(is_telling).collect::<String>()
+        })
+    };
+
+    let mut last = (activity(), std::time::Instant::now());
+    until("1.5 s without a wake-up", || {
+        if activity() != last.0 {
+            last = (activity(), std::time::Instant::now());
+        }
+        (last.1.elapsed().as_millis() > 1500).then_some(())
+    });
+    assert!(last.0.iter().all(|seen| seen.contains("(sleeping)voluntary")), "{:?}", last.0);
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 #[cfg_attr(orphanless_force_portable, ignore = "without pidfds it has to look")]
@@ -196,20 +217,26 @@ fn an_idle_run_never_wakes_also_after_a_burst() {
     let mut run = scene.launch("--lifetime session --timeout 1h", "out-bytes:4000000 up hang");
     run.stdout.as_mut().unwrap().read_exact(&mut vec![0; 4_000_000]).unwrap();
     scene.saw("root", "up");
-    let supervisors = scene.supervisors();
-    let switches = || {
-        supervisors.map(|one| {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", one.0)).unwrap();
-            status.lines().filter(|line| line.contains("ctxt_switches")).collect::<String>()
-        })
-    };
+    await_lasting_sleep(&scene);
+}
 
-    let mut last = (switches(), std::time::Instant::now());
-    until("1.5 s without a wake-up", || {
-        if switches() != last.0 {
-            last = (switches(), std::time::Instant::now());
+#[test]
+#[cfg(target_os = "linux")]
+#[cfg_attr(orphanless_force_portable, ignore = "without pidfds it has to look")]
+fn a_run_sleeps_again_after_a_rapid_exchange() {
+    use std::io::Read;
+
+    let scene = Scene::new();
+    let mut run = scene.launch("--lifetime session", "up cat");
+    scene.saw("root", "up");
+    let (mut input, mut output) = (run.stdin.take().unwrap(), run.stdout.take().unwrap());
+    let _still_open = crate::support::within("the answers", move || {
+        for message in (0..5000_u32).map(u32::to_le_bytes) {
+            let mut answer = [0; 4];
+            input.write_all(&message).and_then(|()| output.read_exact(&mut answer)).unwrap();
+            assert_eq!(answer, message);
         }
-        (last.1.elapsed().as_millis() > 1500).then_some(())
+        (input, output)
     });
-    assert!(last.0.iter().all(|counts| counts.starts_with("voluntary")));
+    await_lasting_sleep(&scene);
 }

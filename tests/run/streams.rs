@@ -16,6 +16,14 @@ use crate::support::{Scene, Started, pattern, within};
 const BULK: usize = 6_000_000;
 
 #[test]
+fn every_byte_arrives_while_the_relay_tries_out_its_ways_and_afterwards() {
+    const LONGER_THAN_THE_TRIAL: usize = 64 << 20;
+    let scene = Scene::new();
+    let output = scene.launch("", &format!("out-bytes:{LONGER_THAN_THE_TRIAL}")).finish();
+    assert!(output.status.success() && output.stdout == pattern(LONGER_THAN_THE_TRIAL));
+}
+
+#[test]
 fn every_byte_arrives_both_ways_through_one_socket_whose_flags_stay_as_they_are() {
     for (lifetime, is_blocking) in [("command", true), ("session", true), ("session", false)] {
         let scene = Scene::new();
