@@ -54,10 +54,12 @@ pub(crate) fn claim(state: &State, project: &Path, key: &str, id: &RunId) -> io:
     let folder = &state.folder_of(project);
     let path = folder.join(format!("key-{:013x}.lock", id.key.unwrap_or(0)));
     let mut file = state.in_folder(folder, || Files::open(&path, Open::Create))?;
+    // At once: until it is locked, a sweep takes the file for that of a killed holder.
+    let is_locked = Files::try_lock(&file)?;
     let folders = state.folders_of(project)?;
     let records = || folders.iter().flat_map(|folder| record::all_in(folder));
     let holders = || records().filter(|record| record.key.as_deref() == Some(key));
-    if !Files::try_lock(&file)? {
+    if !is_locked {
         let mut holder = String::new();
         let _unnamed_if_unreadable = (&file).take(256).read_to_string(&mut holder);
         // The lock says more than a record that cannot be judged: its holder lives.
