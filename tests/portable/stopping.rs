@@ -11,9 +11,10 @@ fn a_parent_that_keeps_forking_is_frozen_first_so_that_no_child_is_lost() {
     let scene = Scene::new();
     // Killed first, the others give the spawner time to fork after the snapshot.
     let crowd = "repeat:40 { fork { name:crowd up hang } }";
-    let spawner = without_id(&scene, "repeat:3000 { fork { setsid up hang } }");
+    let spawner = without_id(&scene, "repeat:3000 { fork { setsid up hang } } hang");
     let steps = format!("{crowd} fork {{ setpgid up {spawner} }} eof");
-    let mut run = scene.supervise("--lifetime one-shot --reap-timeout 20s", &steps);
+    // During a linger the spawner would finish its forks.
+    let mut run = scene.supervise("--lifetime one-shot --linger 0 --reap-timeout 20s", &steps);
     crate::support::until("children", || (scene.all("helper", "up").len() > 5).then_some(()));
     drop(run.stdin.take());
     assert_eq!(run.wait().code(), Some(0));
