@@ -255,7 +255,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Found {
 
 /// The whole records in one project's folder.
 pub(crate) fn all_in(folder: &Path) -> impl Iterator<Item = Record> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map_while(Result::ok);
+    let entries = Files::list_folder(folder).into_iter().flatten().map_while(Result::ok);
     entries.filter(|entry| is_record_name(&entry.file_name())).filter_map(|entry| {
         match read(&entry.path()) {
             Found::Record(record) => Some(*record),

@@ -96,7 +96,7 @@ impl State {
 
     /// The project folders. There are none before the first run.
     pub fn folders(&self) -> io::Result<Vec<PathBuf>> {
-        let entries = match self.check().and_then(|()| fs::read_dir(&self.path)) {
+        let entries = match self.check().and_then(|()| Files::list_folder(&self.path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries?,
         };

@@ -72,7 +72,7 @@ impl Sweep {
     pub fn step(&mut self) -> bool {
         let Some((folder, entries)) = &mut self.current else {
             let Some(folder) = self.folders.pop() else { return false };
-            self.current = fs::read_dir(&folder).ok().map(|entries| (folder, entries));
+            self.current = Files::list_folder(&folder).ok().map(|entries| (folder, entries));
             return true;
         };
         match entries.next() {
@@ -80,7 +80,8 @@ impl Sweep {
             Some(Err(_)) | None => {
                 // Only an empty folder can be removed, so no record is lost to a race.
                 // But on Windows even a failed attempt can keep others out of it for a moment.
-                let is_empty = fs::read_dir(&*folder).is_ok_and(|mut left| left.next().is_none());
+                let is_empty =
+                    Files::list_folder(folder).is_ok_and(|mut left| left.next().is_none());
                 self.swept.folders += usize::from(is_empty && fs::remove_dir(folder).is_ok());
                 self.current = None;
             }

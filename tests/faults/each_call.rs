@@ -140,6 +140,17 @@ fn a_keyed_run_with_a_hook_leaves_nothing() {
 }
 
 #[test]
+fn an_interrupted_look_at_the_registry_does_not_refuse_a_key() {
+    if !Injector::is_available() {
+        return;
+    }
+    let mut faults = all_faults(Scenario::Keyed);
+    faults.retain(|fault| (fault.call.name, fault.failure) == ("open", Failure::Error(EINTR)));
+    let reached = faults.into_iter().filter(|fault| fault.try_on(Scenario::Keyed)).count();
+    assert!(reached > 0, "no call was interrupted");
+}
+
+#[test]
 fn a_killed_owner_leaves_nothing() {
     fail_each_call(Scenario::OwnerKilled);
 }

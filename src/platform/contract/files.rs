@@ -30,6 +30,10 @@ pub(crate) trait Files {
     /// Who has the folder at `path`. `None` if it is no folder.
     fn inspect_folder(path: &Path) -> io::Result<Option<Access>>;
 
+    fn list_folder(path: &Path) -> io::Result<std::fs::ReadDir> {
+        std::fs::read_dir(path)
+    }
+
     /// Makes one folder.
     fn create_folder(path: &Path) -> io::Result<()>;
 

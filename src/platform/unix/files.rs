@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::sys::{fd, process};
+use super::sys::{fd, process, uninterrupted};
 use crate::platform::contract::files::{self as contract, Access, Open};
 
 const FOLDER_MODE: u32 = 0o700;
@@ -45,6 +45,11 @@ impl contract::Files for Files {
             fs::set_permissions(path, Permissions::from_mode(FOLDER_MODE))?;
         }
         Ok(Some(access))
+    }
+
+    /// On a network or FUSE file system a signal can interrupt it, and std does not try again.
+    fn list_folder(path: &Path) -> io::Result<fs::ReadDir> {
+        uninterrupted(|| fs::read_dir(path))
     }
 
     fn create_folder(path: &Path) -> io::Result<()> {
