@@ -91,7 +91,8 @@ fn a_ci_step() {
     sandboxed(|sandbox| {
         // The server that the tests forget keeps the step's output open.
         write("package.json", r#"{ "scripts": { "test": "setsid vite & echo passed" } }"#);
-        assert!(String::from_utf8_lossy(&shell(recipe("A CI step")).stdout).ends_with("passed\n"));
+        let output = String::from_utf8_lossy(&shell(recipe("A CI step")).stdout).into_owned();
+        assert!(output.lines().any(|line| line == "passed"), "{output:?}");
         let finished = sandbox.finished();
         assert_eq!(finished["leftovers"]["count"], 1, "{finished}");
         assert_tree_gone(&finished["tree"]);
