@@ -20,7 +20,7 @@ use crate::platform::unix::poller::Poller;
 use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
 use crate::platform::unix::sys::fd::{self, Kind};
 use crate::platform::unix::sys::signal::{self, Caught};
-use crate::platform::unix::sys::{PAUSE_AFTER_FAILURE, table};
+use crate::platform::unix::sys::{PAUSE_AFTER_FAILURE, process, table};
 
 pub(crate) struct Pair {
     context: Rc<Context>,
@@ -76,7 +76,11 @@ impl Pair {
     }
 
     fn wake_guard(&self) {
-        let _may_be_gone = table::signal(self.context.id.guard, &[SIGCONT]);
+        let guard = self.context.id.guard;
+        // A guard that is killed at its start can lose its pid within one tick of the clock, and
+        // then the start time does not tell it from the next holder.
+        let is_our_parent = |_: &_| process::parent_pid() == guard.pid;
+        let _may_be_gone = table::signal_if(guard, &[SIGCONT], is_our_parent);
     }
 }
 
