@@ -116,3 +116,27 @@ fn an_inner_run_that_takes_for_ever_is_killed_within_thirty_seconds() {
     // The reap timeout is part of the 30 s, which leaves three for the inner run.
     assert!(scene.rung("sigkill") >= scene.rung("sigterm") + 2500);
 }
+
+/// Containers that share a network see each other's sockets, and can have the same pids at once.
+#[test]
+#[cfg(target_os = "linux")]
+fn an_inner_run_is_found_among_namesakes_from_other_pid_namespaces() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixListener};
+
+    let scene = Scene::new();
+    let words = inner(&scene, "", "up hang");
+    let run = scene.start(&scene.supervised(&endless(""), &words));
+    scene.saw("root", "up");
+    let first_line = || serde_json::from_str(scene.lines("inner-report").first()?).ok();
+    let started: Value = crate::support::until("the inner start", first_line);
+    let (guard, _scope) = started["id"].as_str().unwrap().rsplit_once('-').unwrap();
+    // The kernel lists sockets in an order of its own, so many are needed for one to come first.
+    let namesake = |scope| SocketAddr::from_abstract_name(format!("orphanless/{guard}-{scope}"));
+    let _namesakes: Vec<_> =
+        (1..100).map(|scope| UnixListener::bind_addr(&namesake(scope).unwrap()).unwrap()).collect();
+
+    run.process().signal(SIGTERM);
+    scene.finished("signal");
+    assert_eq!(inner_end(&scene)["cause"], "close");
+}

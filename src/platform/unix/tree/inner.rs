@@ -51,24 +51,33 @@ pub(super) fn may_supervise(process: &Process) -> bool {
 impl InnerRuns {
     /// The members that belong to an inner run, each with the number of the outermost such run.
     pub fn survey(&mut self, seen: &TreeSnapshot) -> HashMap<Pid, usize> {
-        let found = self.assign(seen);
-        if !seen.members.iter().any(|one| may_supervise(one) && !found.contains_key(&one.pid)) {
-            return found;
+        let mut found = self.assign(seen);
+        // The kernel's list can pass over a socket if another is closed while it is being read.
+        for _ in 0..2 {
+            if seen.members.iter().any(|one| may_supervise(one) && !found.contains_key(&one.pid)) {
+                self.connect_to_new(seen);
+                found = self.assign(seen);
+            }
         }
+        found
+    }
+
+    fn connect_to_new(&mut self, seen: &TreeSnapshot) {
         let members: HashMap<Pid, Identity> =
             seen.members.iter().map(|member| (member.pid, member.identity())).collect();
-        let mut known: HashSet<Identity> = self.0.iter().map(|run| run.guard).collect();
-        for id in os::listening().into_iter().filter_map(|name| name.parse::<RunId>().ok()) {
+        // A run in another pid namespace can have the same guard in its id, so each id is tried.
+        let ids: HashSet<RunId> =
+            os::listening().into_iter().filter_map(|name| name.parse().ok()).collect();
+        for id in ids {
             let pid = id.guard.pid;
             // A supervisor whose guard has been killed is still stopping its tree.
             let may_be_ours = members.get(&pid) == Some(&id.guard)
                 || seen.zombies.contains(&pid)
                 || !process::pid_is_taken(pid);
-            if may_be_ours && known.insert(id.guard) {
+            if may_be_ours && self.0.iter().all(|run| run.guard != id.guard) {
                 self.0.extend(InnerRun::connect(&id, &members));
             }
         }
-        self.assign(seen)
     }
 
     fn assign(&self, seen: &TreeSnapshot) -> HashMap<Pid, usize> {
