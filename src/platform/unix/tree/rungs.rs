@@ -158,9 +158,16 @@ impl Rungs {
 
     /// Asks the inner runs, and kills the rest. `None`, with nobody killed, if there is no such run.
     pub fn kill_around_inner_runs(&mut self, seen: &TreeSnapshot, now: Moment) -> Option<Round> {
-        let inner = self.inner_runs.survey(seen);
-        inner.values().for_each(|&run| self.inner_runs.ask(run, None, now));
-        let until = self.inner_runs.until(now)?;
+        let (inner, until) = loop {
+            let inner = self.inner_runs.survey(seen);
+            inner.values().for_each(|&run| self.inner_runs.ask(run, None, now));
+            match self.inner_runs.until(now) {
+                Some(until) => break (inner, until),
+                None if inner.is_empty() => return None,
+                // They have ended since the survey, and may have stood above runs that go on.
+                None => {}
+            }
+        };
         let rest = seen.members.iter().filter(|member| !inner.contains_key(&member.pid));
         let forced = !self.signaller.send(seen, rest.collect(), &[SIGKILL]).is_empty();
         Some(Round { forced, inner_runs_until: Some(until) })
