@@ -8,16 +8,22 @@ use crate::support::{Scene, pattern, within};
 /// More than all the pipes and buffers on the way can hold.
 const BULK: usize = 6_000_000;
 
+/// In pieces, since Wine can end a thread in a longer write. `docs/windows.md` says when.
+fn write_bulk(mut stream: impl Write) -> std::io::Result<()> {
+    pattern(BULK).chunks(65_000).try_for_each(|piece| stream.write_all(piece))
+}
+
 #[test]
 fn every_byte_arrives_both_ways_through_pipes() {
     for options in ["", "--lifetime session", "--lifetime session --stdio direct"] {
         let scene = Scene::new();
         let mut run = scene.launch(&endless(options), &format!("cat err-bytes:{BULK}"));
-        let mut stdin = run.stdin.take().unwrap();
-        std::thread::spawn(move || stdin.write_all(&pattern(BULK)));
+        let stdin = run.stdin.take().unwrap();
+        std::thread::spawn(move || write_bulk(stdin));
 
         let output = run.finish();
         assert!(output.status.success(), "{options}");
+        assert_eq!([output.stdout.len(), output.stderr.len()], [BULK; 2], "{options}");
         assert!(output.stdout == pattern(BULK) && output.stderr == output.stdout, "{options}");
     }
 }
@@ -52,8 +58,8 @@ fn the_end_of_an_output_arrives_while_the_provider_runs() {
 fn a_provider_that_closes_its_stdin_is_a_closed_pipe_to_its_owner() {
     let scene = Scene::new();
     let mut run = scene.launch("", "close:0 up hang");
-    let mut stdin = run.stdin.take().unwrap();
-    let refusal = within("a failed write", move || stdin.write_all(&pattern(BULK))).unwrap_err();
+    let stdin = run.stdin.take().unwrap();
+    let refusal = within("a failed write", move || write_bulk(stdin)).unwrap_err();
     assert_eq!(refusal.kind(), std::io::ErrorKind::BrokenPipe);
     assert!(scene.saw("root", "up").is_alive());
 }

@@ -57,6 +57,8 @@ use std::time::{Duration, Instant};
 
 /// Nothing that a broken test leaves behind lasts longer.
 const LIFE: Duration = Duration::from_secs(120);
+/// Wine can end a thread in a longer write. `docs/windows.md` says when.
+const LONGEST_WRITE: usize = 65_000;
 
 struct Actor {
     journal: String,
@@ -166,7 +168,7 @@ fn write_pattern(number: i32, mut count: usize) -> io::Result<()> {
 }
 
 fn cat() -> io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
+    let mut buffer = vec![0; LONGEST_WRITE];
     loop {
         match io::stdin().read(&mut buffer)? {
             0 => return Ok(()),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::plan::Plan;
 use crate::platform::windows::sys::event;
-use crate::platform::windows::sys::pipe::{CAPACITY, Pipe};
+use crate::platform::windows::sys::pipe::{CAPACITY, LONGEST_WRITE, Pipe};
 use crate::platform::windows::sys::process::Process;
 use crate::protocol::message::to_line;
 
@@ -30,7 +30,7 @@ pub(super) struct Brief {
 impl Brief {
     pub fn send(&self, link: &mut Pipe, supervisor: &Process) -> io::Result<()> {
         let line = to_line(self);
-        for piece in line.chunks(CAPACITY) {
+        for piece in line.chunks(LONGEST_WRITE) {
             link.write_all(piece)?;
             while link.flush().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
                 if event::wait_any(&[link.writable(), supervisor.as_handle()], None)? != Some(0) {

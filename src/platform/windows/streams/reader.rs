@@ -10,7 +10,7 @@ use windows_sys::Win32::Foundation::ERROR_OPERATION_ABORTED;
 use crate::platform::windows::monitor::{self, Monitor};
 use crate::platform::windows::sys::event::Wake;
 use crate::platform::windows::sys::has_code;
-use crate::platform::windows::sys::pipe::CAPACITY;
+use crate::platform::windows::sys::pipe::LONGEST_WRITE;
 use crate::platform::windows::sys::stream::{self, Blocking};
 
 /// Nothing but a read announces that a writer has gone. A pipe that is not being read is asked.
@@ -47,7 +47,8 @@ impl Reader {
         Ok(reader)
     }
 
-    /// The next bytes, or none at the end. It fails with `WouldBlock` if there are none yet.
+    /// The next bytes, which one write to a pipe takes whole, or none at the end. It fails with
+    /// `WouldBlock` if there are none yet.
     pub fn take(&mut self) -> io::Result<Vec<u8>> {
         self.state.change(|state| match &mut state.end {
             _ if !state.bytes.is_empty() => Ok(std::mem::take(&mut state.bytes)),
@@ -86,7 +87,7 @@ impl Drop for Reader {
 }
 
 fn carry(pipe: &Blocking, shared: &Monitor<State>, wake: &Wake) -> io::Result<()> {
-    let (mut buffer, mut left, mut asked) = (vec![0; CAPACITY], None, Instant::now());
+    let (mut buffer, mut left, mut asked) = (vec![0; LONGEST_WRITE], None, Instant::now());
     loop {
         let mut state = shared.lock();
         if state.is_dropped {
@@ -109,11 +110,11 @@ fn carry(pipe: &Blocking, shared: &Monitor<State>, wake: &Wake) -> io::Result<()
         drop(state);
 
         let queued = || stream::unread_bytes(pipe.as_handle()).unwrap_or(0);
-        let wanted = if is_to_end { *left.get_or_insert_with(queued) } else { CAPACITY };
+        let wanted = if is_to_end { *left.get_or_insert_with(queued) } else { LONGEST_WRITE };
         if wanted == 0 {
             return Ok(());
         }
-        let read = pipe.read(&mut buffer[..wanted.min(CAPACITY)]);
+        let read = pipe.read(&mut buffer[..wanted.min(LONGEST_WRITE)]);
         let mut state = shared.lock();
         state.is_waiting = false;
         match read {

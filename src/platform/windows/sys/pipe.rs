@@ -26,8 +26,11 @@ use super::security::Private;
 use super::stream::{self, is_hang_up};
 use super::{has_code, length, text};
 
-/// What a pipe holds before its writer has to wait, and the most that one write takes.
+/// What a pipe holds before its writer has to wait.
 pub(crate) const CAPACITY: usize = 64 << 10;
+/// The most that one write takes. Wine ends a thread whose write is close to 64 KiB or longer, if
+/// another process reads its memory at that moment.
+pub(crate) const LONGEST_WRITE: usize = 60 << 10;
 
 pub(super) const FOLDER: &str = r"\\.\pipe\";
 pub(super) const PREFIX: &str = "orphanless-";
@@ -170,7 +173,7 @@ impl io::Read for Pipe {
 impl io::Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.flush()?;
-        let bytes = &bytes[..bytes.len().min(CAPACITY)];
+        let bytes = &bytes[..bytes.len().min(LONGEST_WRITE)];
         if bytes.is_empty() {
             return Ok(0);
         }
