@@ -1,5 +1,6 @@
 //! One run, from its start to its last word: events and time go in, and actions come out.
 
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::agenda::Agenda;
@@ -283,8 +284,7 @@ impl Run {
         if let Some(change) = news.root.filter(|_| self.stage == Stage::Provider) {
             self.agenda.act(Action::MirrorSuspension(self.router.follow_root(change, now)));
             if let RootChange::Exited(status) = change {
-                self.agenda.act(Action::AnnounceRootExit(status));
-                self.follow_root_exit(status.is_some_and(|status| status.success()), news.is_gone);
+                self.follow_root_exit(status, news.is_gone);
             }
         }
         if matches!(news.root, Some(RootChange::Exited(_))) {
@@ -299,17 +299,22 @@ impl Run {
         }
     }
 
-    fn follow_root_exit(&mut self, has_succeeded: bool, is_last: bool) {
-        match (self.policy.lifetime, self.readiness.detach_at()) {
+    fn follow_root_exit(&mut self, status: Option<ExitStatus>, is_last: bool) {
+        let is_daemon = self.policy.lifetime == Lifetime::Tree;
+        let has_failed = !status.is_some_and(|status| status.success());
+        let is_failed_start = is_daemon && has_failed && self.readiness.detach_at().is_some();
+        let ends_the_run = !is_daemon || is_last || is_failed_start;
+        // The look at the owner comes before the announcement. An owner may exit as soon as it
+        // hears that, and a later look would take its death for the cause.
+        if ends_the_run {
+            self.name_own_exit();
+        }
+        self.agenda.act(Action::AnnounceRootExit(status));
+        if is_failed_start {
             // A background start that fails leaves nothing.
-            (Lifetime::Tree, Some(_)) if !has_succeeded => {
-                self.name_own_exit();
-                self.ladder.request(Step::Sigterm, None);
-            }
-            (Lifetime::Tree, _) if !is_last => {
-                self.readiness.reach(Milestone::RootDone, &mut self.agenda);
-            }
-            _ => self.name_own_exit(),
+            self.ladder.request(Step::Sigterm, None);
+        } else if !ends_the_run {
+            self.readiness.reach(Milestone::RootDone, &mut self.agenda);
         }
     }
 

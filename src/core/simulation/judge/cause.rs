@@ -19,6 +19,8 @@ pub struct Causes {
     /// Whether the owner's death could still turn out to have come before `first`.
     pub is_open: bool,
     pub owner_is_gone: bool,
+    /// Whether a look at the owner has been asked for, and is not answered yet.
+    pub is_looking: bool,
     unchecked: Option<Sign>,
     second_look_at: Option<Moment>,
 }
@@ -30,6 +32,10 @@ impl Causes {
 
     pub fn is_in_doubt(&self) -> bool {
         self.unchecked.is_some() || self.second_look_at.is_some()
+    }
+
+    pub fn owes_a_look(&self) -> bool {
+        self.unchecked.is_some() && !self.is_looking
     }
 
     pub fn apply(&mut self, cause: Cause) {
@@ -70,6 +76,7 @@ impl Causes {
         };
         self.second_look_at = needs_another.then(|| now + ms(50));
         self.is_open &= needs_another;
+        self.is_looking = false;
         Ok(())
     }
 

@@ -268,7 +268,11 @@ impl Judge {
         }
         let is_over = |at: &mut Option<Moment>| at.take().is_some_and(|at| at <= now);
         match action {
-            Action::CheckOwner | Action::Save(_) => Ok(()),
+            Action::CheckOwner => {
+                self.causes.is_looking = true;
+                Ok(())
+            }
+            Action::Save(_) => Ok(()),
             Action::AbandonOutputs => {
                 rule(take(&mut self.owed.abandonment), "only a dead owner's output is discarded")
             }
@@ -283,6 +287,7 @@ impl Judge {
             }
             Action::MirrorSuspension(signal) => self.signals.see_mirror(signal),
             Action::AnnounceRootExit(_) => {
+                rule(!self.causes.owes_a_look(), "the owner is looked at before it is told")?;
                 rule(take(&mut self.owed.word_of_root), "only the provider's root is announced")
             }
             Action::EndInput if take(&mut self.owed.end_of_input) => Ok(()),
