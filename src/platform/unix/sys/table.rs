@@ -23,6 +23,8 @@ pub(crate) struct Process {
     pub exited: bool,
     pub stopped: bool,
     pub resident_bytes: u64,
+    /// By its main thread. Empty on macOS, which does not tell.
+    pub blocked: SignalMask,
     pub ignored: SignalMask,
     pub handled: SignalMask,
     pub origin: Origin,
@@ -63,6 +65,11 @@ impl Process {
     }
 
     /// False for a real-time signal, of which the table says nothing.
+    pub fn blocks(&self, signal: i32) -> bool {
+        self.blocked.contains(signal)
+    }
+
+    /// False for a real-time signal.
     pub fn ignores(&self, signal: i32) -> bool {
         self.ignored.contains(signal)
     }

@@ -45,7 +45,10 @@ pub(super) struct InnerRuns(Vec<InnerRun>);
 /// A guard handles every signal, and a supervisor leads a session. Most trees have no process of
 /// either shape, and are spared the search.
 pub(super) fn may_supervise(process: &Process) -> bool {
-    process.handles(SIGCHLD) && (process.handles(SIGSYS) || process.session == process.pid)
+    // A guard installs its handlers after the fork, so its provider may run before it has them.
+    let is_new_guard = process.blocks(SIGCHLD) && process.blocks(SIGSYS);
+    is_new_guard
+        || (process.handles(SIGCHLD) && (process.handles(SIGSYS) || process.session == process.pid))
 }
 
 impl InnerRuns {

@@ -90,6 +90,7 @@ pub(crate) fn parse_stat(line: &[u8], page_size: u64) -> Option<Stat> {
         exited: matches!(state, "Z" | "X") && threads <= 1,
         stopped: matches!(state, "T" | "t"),
         resident_bytes: number(24).unwrap_or(0).saturating_mul(page_size),
+        blocked: SignalMask(number(32)? as u32),
         ignored: SignalMask(number(33)? as u32),
         handled: SignalMask(number(34)? as u32),
         origin: Origin::default(),

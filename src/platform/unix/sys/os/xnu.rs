@@ -102,6 +102,7 @@ impl Entry {
             exited: self.state == SZOMB,
             stopped: self.state == SSTOP,
             resident_bytes: 0,
+            blocked: SignalMask::default(),
             ignored: self.ignored,
             handled: self.handled,
             origin: Origin::default(),

@@ -11,8 +11,11 @@ use super::tests::{adopting, ask, sparing, tracking};
 use crate::model::identity::Pid;
 use crate::model::signal::Signal;
 use crate::model::stop::{Ask, Kill, Moment, Reach};
+use crate::platform::unix::sys::process::own_pid;
 use crate::platform::unix::sys::table::Process;
+use crate::platform::unix::sys::{os, signal};
 use crate::platform::unix::tree::adopted::Adopted;
+use crate::platform::unix::tree::inner::may_supervise;
 use crate::platform::unix::tree::signaller::{Signaller, Standpoint};
 use crate::platform::unix::tree::snapshot::TreeSnapshot;
 use crate::platform::unix::tree::spare::Exemptions;
@@ -153,5 +156,15 @@ fn a_signal_needs_more_than_a_pid_and_a_start_time_to_go_by() {
         assert!(reaches(Standpoint::Parent, &[], &moved), "its session is the same");
         assert!(!reaches(Standpoint::Subreaper, &[], &moved));
         assert!(!reaches(Standpoint::Parent, &[], &stranger));
+    });
+}
+
+#[test]
+fn a_guard_that_has_no_handlers_yet_may_supervise() {
+    staged(|| {
+        let itself = || os::inspect(own_pid()).unwrap().unwrap();
+        assert!(!may_supervise(&itself()));
+        signal::block_all();
+        assert!(may_supervise(&itself()));
     });
 }

@@ -27,6 +27,7 @@ fn named(name: &[u8]) -> Stat {
         resident_bytes,
         group: 5,
         terminal_group: Some(8),
+        blocked: SignalMask(32),
         ignored: SignalMask(33),
         handled: SignalMask(34),
         ..Process::default()
