@@ -211,7 +211,10 @@ impl OwnTree {
                 if let Some(round) = kill.spares_inner_runs.then(around).flatten() {
                     return round;
                 }
-                forced = !seen.members.is_empty();
+                // An inner run that has ended since the snapshot was not forced to. What has gone
+                // meanwhile may have forked first, so only a new snapshot can show that none is left.
+                forced = seen.members.iter().any(|member| !table::is_gone(member.identity()))
+                    || !self.snapshot().is_ok_and(|now| now.members.is_empty());
             }
         }
         // It is aimed at the root's whole group, in which a spared process may be.

@@ -13,7 +13,7 @@ use super::snapshot::TreeSnapshot;
 use crate::model::identity::Pid;
 use crate::model::signal::Signal;
 use crate::model::stop::{Ask, Moment, Reach, Round};
-use crate::platform::unix::sys::table::Process;
+use crate::platform::unix::sys::table::{self, Process};
 
 /// The last stop signal that a process has had.
 #[derive(Clone, Copy, Debug)]
@@ -168,7 +168,10 @@ impl Rungs {
                 None => {}
             }
         };
-        let rest = seen.members.iter().filter(|member| !inner.contains_key(&member.pid));
+        // Those of a run that has ended since the snapshot are zombies, and a signal to one succeeds.
+        let is_left =
+            |one: &&Process| !inner.contains_key(&one.pid) && !table::is_gone(one.identity());
+        let rest = seen.members.iter().filter(is_left);
         let forced = !self.signaller.send(seen, rest.collect(), &[SIGKILL]).is_empty();
         Some(Round { forced, inner_runs_until: Some(until) })
     }
