@@ -35,6 +35,8 @@ fn a_stop_signal_that_the_supervisor_did_not_live_to_read_still_counts() {
     let _run = scene.launch(&endless("--lifetime session"), "up hang");
     scene.saw("root", "up");
     let [guard, supervisor] = scene.supervisors();
+    // Stopped anywhere else, it could find the death before it takes a signal.
+    until("the guard's wait", || guard.is_asleep().then_some(()));
     guard.freeze();
     supervisor.signal(SIGKILL);
     supervisor.await_end();

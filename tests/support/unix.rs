@@ -102,6 +102,10 @@ impl Process {
         table::state(self.0).is_some_and(|(state, _)| state == 'T')
     }
 
+    pub fn is_asleep(self) -> bool {
+        table::state(self.0).is_some_and(|(state, _)| matches!(state, 'S' | 'I'))
+    }
+
     /// Whether it has a place in the process table, be it as a zombie.
     pub fn exists(self) -> bool {
         table::state(self.0).is_some()
