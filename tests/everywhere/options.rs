@@ -78,6 +78,7 @@ fn a_server_in_the_background_is_ready_by_port_and_url_and_ends_with_its_owner()
                 .success()
         );
         let port = scene.event("ready")["port"].to_string();
+        let helper = scene.saw("helper", "up");
         assert_eq!(scene.lines("port"), [&*port]);
 
         let asks =
@@ -87,7 +88,7 @@ fn a_server_in_the_background_is_ready_by_port_and_url_and_ends_with_its_owner()
         let strangers = format!("--report-fd 1 --ready-port {port} --ready-timeout 300ms");
         Said::from(scene.supervise(&strangers, "hang").finish()).assert_failure(124, &[&port]);
 
-        assert!(scene.saw("helper", "up").is_alive());
+        assert!(helper.is_alive());
         owner.kill();
         scene.await_none();
         assert_eq!(scene.event("finished")["cause"], "owner-gone");

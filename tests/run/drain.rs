@@ -64,11 +64,14 @@ fn a_stalled_reader_does_not_hold_the_ladder() {
 fn after_the_owners_death_the_provider_can_write_to_its_end() {
     for stdio in ["pipe", "socket"] {
         let scene = Scene::new();
-        let steps = "note:SIGTERM up await:SIGTERM out-bytes:3000000 err-bytes:3000000 exit:5";
-        let mut owner = scene.owner(stdio, &scene.words(&endless(""), steps));
+        let waits = "note:SIGTERM up await:SIGTERM await-file:go";
+        let steps = format!("{waits} out-bytes:3000000 err-bytes:3000000 exit:5");
+        let mut owner = scene.owner(stdio, &scene.words(&endless(""), &steps));
         scene.saw("root", "up");
 
         owner.kill();
+        // A dying owner closes its streams one by one, and the last still takes bytes meanwhile.
+        scene.go();
         let finished = scene.finished("owner-gone");
         assert_eq!(finished["code"], 5);
         assert_eq!(finished["dropped_bytes"], 6_000_000);

@@ -73,8 +73,9 @@ fn a_named_owner_counts_in_place_of_the_parent() {
     scene.saw("root", "up");
     assert_eq!(scene.event("started")["owner_pid"], named.id());
 
+    let guard = scene.guard();
     parent.kill();
-    scene.guard().signal(SIGUSR1);
+    guard.signal(SIGUSR1);
     scene.saw("root", "SIGUSR1");
     assert!(scene.rungs().is_empty());
     named.kill();

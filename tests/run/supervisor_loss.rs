@@ -58,8 +58,10 @@ fn a_kill_during_the_term_grace_brings_no_second_sigterm() {
         let supervisors = scene.supervisors();
         run.process().signal(SIGTERM);
         scene.rung("sigterm");
-        scene.saw("root", "SIGCONT");
-        scene.saw("helper", "SIGCONT");
+        for signal in ["SIGTERM", "SIGCONT"] {
+            scene.saw("root", signal);
+            scene.saw("helper", signal);
+        }
 
         supervisors[victim].signal(SIGKILL);
         supervisors[victim].await_end();
