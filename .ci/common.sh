@@ -25,3 +25,13 @@ cached() (
     (step "$@" "$folder") >&2 9>&-
     touch "$folder/complete"
 )
+
+# install_conda_rust VERSION 'TARGET...' FOLDER: with the standard library's source, and built for each target.
+install_conda_rust() (
+    version=$1 systems=$2 folder=$3
+    set -- "rust=$version" "rust-src=$version"
+    for system in $systems; do set -- "$@" "rust-std-$system=$version"; done
+    # Its dependencies are a C compiler, and the system's will do.
+    micromamba create --quiet --yes --override-channels --channel conda-forge --no-deps \
+        --prefix "$folder" "$@"
+)

@@ -83,9 +83,8 @@ impl Means {
         }
         // Nobody takes its events, so from the first exit on it stays readable, in a fork too.
         let poll = Poll::new()?;
-        for handle in &each {
-            let mut source = SourceFd(&handle.as_raw_fd());
-            poll.registry().register(&mut source, Token(0), Interest::READABLE)?;
+        for number in each.iter().map(AsRawFd::as_raw_fd) {
+            poll.registry().register(&mut SourceFd(&number), Token(0), Interest::READABLE)?;
         }
         Ok(Means::Descriptors { any: fd::duplicate(poll.as_raw_fd())?, _each: each })
     }
