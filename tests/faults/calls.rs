@@ -59,6 +59,9 @@ const NAMES: &[(&str, &[c_long])] = &[
 
 #[cfg(target_arch = "x86_64")]
 const OLDER_NAMES: &[(&str, &[c_long])] = &[
+    ("open", &[libc::SYS_open]),
+    ("stat", &[libc::SYS_stat, libc::SYS_lstat]),
+    ("fork", &[libc::SYS_fork]),
     ("dup2", &[libc::SYS_dup2]),
     ("epoll_wait", &[libc::SYS_epoll_wait]),
     ("poll", &[libc::SYS_poll]),
@@ -141,9 +144,11 @@ impl Held {
             fs::read_link(format!("/proc/{}/fd/{}", self.pid(), self.argument(0)))
                 .unwrap_or_default()
         };
+        // `openat` takes a folder before the path. musl calls `open`, which does not.
+        let path_place = usize::from(c_long::from(self.0.data.nr) == libc::SYS_openat);
         match name {
-            "open" if self.argument(2) & libc::O_CREAT != 0 => "create",
-            "open" => match self.text(1) {
+            "open" if self.argument(path_place + 1) & libc::O_CREAT != 0 => "create",
+            "open" => match self.text(path_place) {
                 path if path.starts_with("/proc/self/fd/") => "reopen",
                 path if path.ends_with("/children") => "open-children",
                 path if path.starts_with("/proc") => "open-proc",

@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2034 # `run` reads the variables.
 # A user without privileges: the caller, or `nobody` where the caller is root.
 
-CHECKS=--tests
+# The packages' tests install tools into the checkout, to which `nobody` cannot write.
+CHECKS='--tests -- --skip the_npm_package --skip the_python_package'
 AS_NOBODY='setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps=-all'
 
 prepare() {

@@ -141,6 +141,10 @@ fn a_program_that_is_still_being_written_is_waited_for_but_only_briefly() {
 #[test]
 fn with_few_descriptors_it_runs_properly_or_says_why_not() {
     let scene = Scene::new();
+    let reason = match cfg!(target_env = "musl") {
+        true => "No file descriptors available",
+        false => "Too many open files",
+    };
     let mut statuses = Vec::new();
     for limit in 4..=32 {
         let steps = "fork { setsid up hang } out:ran exit:5";
@@ -149,7 +153,7 @@ fn with_few_descriptors_it_runs_properly_or_says_why_not() {
             scene.start(&shell(&format!(r#"ulimit -n {limit}; exec "$@""#), &words)).finish();
         match output.status.code() {
             Some(5) => assert_eq!(output.stdout, b"ran"),
-            _ => assert!(complaint(&output, 125).contains("Too many open files"), "at {limit}"),
+            _ => assert!(complaint(&output, 125).contains(reason), "at {limit}"),
         }
         statuses.push(output.status.code());
     }
