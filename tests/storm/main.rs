@@ -25,7 +25,7 @@ mod worker;
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -46,6 +46,11 @@ enum Climate {
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a number"))
+}
+
+fn binary() -> PathBuf {
+    let named = std::env::var_os("STORM_BINARY").unwrap_or(ORPHANLESS.into());
+    std::fs::canonicalize(named).expect("a binary")
 }
 
 /// Puts a program where any user can run it. `cp` writes it, or a fork of ours could keep it busy.
@@ -71,8 +76,7 @@ fn storm(climate: Climate) {
     let scene = Scene::new();
     let open_to_all = std::fs::Permissions::from_mode(0o777);
     std::fs::set_permissions(scene.folder(), open_to_all).expect("a folder");
-    let binary = std::env::var_os("STORM_BINARY").unwrap_or(ORPHANLESS.into());
-    install(&std::fs::canonicalize(binary).expect("a binary"), &scene.path("orphanless"));
+    install(&binary(), &scene.path("orphanless"));
     install(STANDIN.as_ref(), &scene.path("standin"));
     install(&std::env::current_exe().expect("our own path"), &scene.path("storm"));
     let start_worker = |number| {

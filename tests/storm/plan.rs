@@ -100,6 +100,7 @@ impl Plan {
             one_in(rng, 5, readiness),
             one_in(rng, 5, "--stop-signal USR1"),
             one_in(rng, 4, "--background"),
+            one_in(rng, 4, "--temp-dir"),
             // It leaves inner runs 20 s, so one that hangs is not killed before that shows.
             "--reap-timeout 10s",
         ];

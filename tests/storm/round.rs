@@ -15,6 +15,8 @@ use crate::support::{PATIENCE, Process, poll};
 use crate::sys::{Bystander, Handle};
 use crate::witness::{Witness, require};
 
+/// Where the runs make their temporary folders.
+pub const TEMP_FOLDERS: &str = "tmp";
 /// Tells the bystander in the owner's process group to leave.
 const LEAVE: i32 = 40;
 const GLANCE: Duration = Duration::from_micros(200);
@@ -58,6 +60,7 @@ impl<'a> Round<'a> {
             _ => owner.args(["sh", "-c", r#"exec sh -c "$SCRIPT""#]).env("SCRIPT", plan.script()),
         };
         owner.args(["}", "hang"]).env("ORPHANLESS_STATE_DIR", "state").stdin(Stdio::null());
+        owner.env("TMPDIR", std::path::absolute(TEMP_FOLDERS).expect("a working folder"));
         #[expect(clippy::zombie_processes, reason = "`tick` reaps every child")]
         let owner = owner.spawn().expect("an owner");
         Round {
@@ -88,6 +91,9 @@ impl<'a> Round<'a> {
             round.is_childless.then_some(())
         })?;
         self.witness.look()?;
+        let folders = fs::read_dir(TEMP_FOLDERS).expect("a folder").flatten();
+        let left = folders.inspect(|folder| drop(fs::remove_dir_all(folder.path()))).count();
+        require(left == 0, "a temporary folder is left")?;
 
         let reused = self.bystanders.len() - 1;
         self.bystanders.drain(..).try_for_each(Bystander::dismiss)?;

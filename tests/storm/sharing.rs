@@ -79,7 +79,9 @@ impl Round {
     fn join(&mut self) {
         let process = self.scene.start(&self.scene.standin("name:owner hang"));
         let options = format!("{} --owner-pid {}", self.options, process.id());
-        let mut command = self.scene.command(&self.scene.supervised(&options, &self.provider));
+        let mut words = self.scene.supervised(&options, &self.provider);
+        words[0] = crate::binary().to_string_lossy().into_owned();
+        let mut command = self.scene.command(&words);
         let joiner = command.env("TMPDIR", self.scene.path("tmp")).spawn().expect("a start");
         self.owners.push(Owner { process, joiner: Some(Started(joiner)), root: None });
     }

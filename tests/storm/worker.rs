@@ -6,7 +6,7 @@ use std::fs;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
-use crate::round::Round;
+use crate::round::{Round, TEMP_FOLDERS};
 use crate::witness::require;
 
 const LOGS: &str = "state/orphanless-logs";
@@ -62,6 +62,8 @@ fn play(plan: &Plan, reuses_pids: bool) -> Result<Vec<String>, String> {
         (plan.launchers > 0, "behind launchers"),
         (plan.is_in_background(), "in the background"),
         (!logs.is_empty(), "with a log"),
+        (plan.options.contains("--temp-dir"), "with a temporary folder"),
+        (plan.dozes(), "with --doze"),
         (plan.options.contains("--trim-output"), "with trimmed output"),
         (witness.report.text.contains(r#""event":"ready""#), "ready by port"),
         (witness.tree.text.contains("inner up"), "with an inner run"),
@@ -80,6 +82,7 @@ fn worker() {
     nix::sys::prctl::set_child_subreaper(true).expect("a subreaper");
     fs::create_dir(number.to_string()).expect("a folder");
     std::env::set_current_dir(number.to_string()).expect("a folder");
+    fs::create_dir(TEMP_FOLDERS).expect("a folder");
 
     let (mut tally, mut failures) = (String::new(), 0);
     for seed in (first..end).step_by(step) {
