@@ -68,7 +68,7 @@ pub use client::Output;
 pub use client::child::Child;
 pub use client::closer::Closer;
 pub use client::command::Command;
-pub use client::init::{__before_main, __starts_no_thread, init};
+pub use client::init::{__before_main, init};
 pub use client::proxy::Proxy;
 pub use client::registry::Registry;
 pub use client::registry::log::{Log, LogChunk};
@@ -81,6 +81,8 @@ pub use client::sidecar::exit::BoundedExit;
 pub use client::sidecar::watch::OwnerWatch;
 pub use client::stdio::Stdio;
 pub use client::ticket::Ticket;
+#[cfg(unix)]
+pub use client::unix::__starts_no_thread;
 #[cfg(windows)]
 pub use client::windows::__take_inherited;
 pub use model::diagnosis::{Diagnosis, Mechanism};

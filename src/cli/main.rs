@@ -47,6 +47,7 @@ const UNFULFILLED: u8 = 1;
 orphanless::init_before_main!();
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
     orphanless::__starts_no_thread();
     let words: Vec<OsString> = std::env::args_os().collect();
     let outcome = match (doctor::serve_if_asked(&words), words.get(1)) {

@@ -9,9 +9,9 @@ use crate::model::policy::Policy;
 use crate::model::report::{Cause, Report, Step, Verdict};
 use crate::model::signal::Signal;
 use crate::platform::contract::force::Force as _;
-use crate::platform::contract::host::GuardProcess as _;
+use crate::platform::contract::host::{Host as _, Reap};
 use crate::platform::contract::processes::Processes as _;
-use crate::platform::{Force, Processes};
+use crate::platform::{Force, Host, Processes};
 use crate::protocol::message::Request;
 use crate::protocol::run_id::RunId;
 use crate::registry::record::Record;
@@ -122,10 +122,7 @@ impl Closer {
             {
                 polling::force(force, Policy::default(), Step::Sigkill, report);
                 // The first close may not have been able to kill the guard.
-                self.link
-                    .guard
-                    .iter()
-                    .for_each(|child| child.reap_if_exited(self.link.processes.guard));
+                self.reap_own_guard(Reap::IfExited);
                 *at = Instant::now();
                 report.clone()
             }
@@ -166,28 +163,21 @@ impl Closer {
         let is_said = said.is_some();
         let mut report = said.unwrap_or_else(|| self.unsaid_report(&link.remote()));
         let can_force = self.can_force() && !link.is_share && report.tree != Some(Verdict::Exited);
-        let mut force = can_force.then(|| Force::new(&link.processes));
-        match &mut force {
-            Some(force) if is_said => force.learn_from(&report),
-            Some(force) => {
-                force.learn_from(&Report {
-                    survivors: link
-                        .record
-                        .iter()
-                        .flat_map(|record| record.survivors.clone())
-                        .collect(),
-                    ..Report::unseen(report.cause)
-                });
-                let from =
-                    if link.remote().is_owed_sigterm { Step::Sigterm } else { Step::Sigkill };
-                let policy =
-                    link.record.as_ref().map(|it| it.manners.to_policy()).unwrap_or_default();
-                // A record may lack the grace, but always has the stop time, which is the sum of
-                // all waits and so bounds it.
-                let term_grace = policy.term_grace.min(link.stop_time);
-                polling::force(force, Policy { term_grace, ..policy }, from, &mut report);
-            }
-            None => {}
+        let recorded = || Report {
+            survivors: link.record.iter().flat_map(|record| record.survivors.clone()).collect(),
+            ..Report::unseen(report.cause)
+        };
+        let mut force = can_force.then(|| match is_said {
+            true => Force::new(&link.processes, &report),
+            false => Force::new(&link.processes, &recorded()),
+        });
+        if let Some(force) = force.as_mut().filter(|_| !is_said) {
+            let from = if link.remote().is_owed_sigterm { Step::Sigterm } else { Step::Sigkill };
+            let policy = link.record.as_ref().map(|it| it.manners.to_policy()).unwrap_or_default();
+            // A record may lack the grace, but always has the stop time, which is the sum of all
+            // waits and so bounds it.
+            let term_grace = policy.term_grace.min(link.stop_time);
+            polling::force(force, Policy { term_grace, ..policy }, from, &mut report);
         }
         link.remote().report.get_or_insert_with(|| report.clone());
         self.reap_guard(if is_said { Duration::ZERO } else { EXIT_LIMIT });
@@ -268,11 +258,13 @@ impl Closer {
                 let _may_be_gone = Processes::signal(supervisor, &[Signal::KILL]);
             }
         }
-        match &link.guard {
-            // The guard has closed the connection, which it does only when it exits.
-            Some(child) if is_over => child.reap(guard),
-            Some(child) => child.kill_and_reap(Some(guard)),
-            None => {}
+        // The guard closes the connection only when it exits.
+        self.reap_own_guard(if is_over { Reap::AtItsExit } else { Reap::AfterKill });
+    }
+
+    fn reap_own_guard(&self, when: Reap) {
+        if let Some(guard) = &self.link.guard {
+            Host::reap(guard, Some(self.link.processes.guard), when);
         }
     }
 }

@@ -44,18 +44,8 @@ pub fn init() {
 #[doc(hidden)]
 pub fn __before_main() {
     if Host::is_in_executable() {
-        Host::before_main();
-        Host::vouch_for_no_thread(true);
-        init();
-        Host::vouch_for_no_thread(false);
+        Host::before_main(init);
     }
-}
-
-/// For the `orphanless` binary, which starts no thread before `Command::exec`. Any that is there
-/// belongs to a preloaded library or an emulator, and is no reason to refuse.
-#[doc(hidden)]
-pub fn __starts_no_thread() {
-    Host::vouch_for_no_thread(true);
 }
 
 /// The path that starts this executable as a supervisor.

@@ -25,7 +25,6 @@ pub(super) const SLACK: Duration = Duration::from_millis(300);
 pub(crate) struct RemoteState {
     decoder: Option<Decoder>,
     pub hello: bool,
-    pub registered: bool,
     pub processes: Option<RunProcesses>,
     pub refusal: Option<StartError>,
     pub ready: Option<Ready>,
@@ -90,7 +89,6 @@ impl RemoteState {
     fn note(&mut self, news: Message) {
         match news {
             Message::Hello => self.hello = true,
-            Message::Registered => self.registered = true,
             Message::Started(processes) => self.processes = Some(processes),
             Message::Refused(refusal) => self.refusal = Some(refusal),
             Message::Ready(ready) => self.ready = Some(ready),
@@ -100,6 +98,7 @@ impl RemoteState {
             Message::Stopping { cause, step } => self.stopping = Some((cause, step)),
             Message::OutlastedGrace(named) => self.outlasted_grace = Some(named),
             Message::StopTime(_)
+            | Message::Registered
             | Message::Admitted(_)
             | Message::Denied(_)
             | Message::Up

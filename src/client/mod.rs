@@ -15,7 +15,7 @@ mod spawn;
 pub(crate) mod stdio;
 pub(crate) mod ticket;
 #[cfg(unix)]
-mod unix;
+pub(crate) mod unix;
 #[cfg(windows)]
 pub(crate) mod windows;
 

@@ -12,7 +12,7 @@ use crate::model::plan::Plan;
 use crate::model::policy::StdioMode;
 use crate::model::start_error::StartError;
 use crate::platform::contract::connection::Connection as _;
-use crate::platform::contract::host::{GuardProcess as _, Handles, Host as _, Started, Stream};
+use crate::platform::contract::host::{Handles, Host as _, Reap, Started, Stream};
 use crate::platform::{Connection, Host};
 use crate::protocol::message::RunProcesses;
 use crate::registry::record::start_of_command;
@@ -50,7 +50,7 @@ pub(super) fn spawn(mut plan: Plan, handles: &Handles, supervisor: &Path) -> Res
 
     await_exit(&connection, &mut remote, EXIT_LIMIT.saturating_add(plan.policy.drain_timeout));
     // If the supervisor still runs, it takes its guard's death as a close.
-    guard.kill_and_reap(None);
+    Host::reap(&guard, None, Reap::AfterKill);
     let failed = Error::while_trying(format!("start the supervisor {supervisor:?}"));
     Err(match (handshake, &remote.refusal) {
         (_, Some(refusal)) => refusal.to_error(&plan),

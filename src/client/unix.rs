@@ -11,7 +11,7 @@ use crate::model::error::Error;
 use crate::model::plan::Bytes;
 use crate::model::signal::Signal;
 use crate::platform::unix::sys::fd::{self, STDERR};
-use crate::platform::unix::sys::{os, table};
+use crate::platform::unix::sys::{os, table, threads};
 use crate::protocol::message::Request;
 
 /// Only on Unix.
@@ -153,4 +153,11 @@ impl AsFd for OwnerWatch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// For the `orphanless` binary, which starts no thread before `Command::exec`. Any that is there
+/// belongs to a preloaded library or an emulator, and is no reason to refuse.
+#[doc(hidden)]
+pub fn __starts_no_thread() {
+    threads::vouch_for_none(true);
 }

@@ -3,6 +3,8 @@
 //! A launcher is a shell that runs a command string, a subshell, or a program that was told to
 //! start this orphanless. What a command string says is never interpreted.
 
+use std::ffi::OsStr;
+
 const NAME: &str = "orphanless";
 /// What a package manager or Windows puts behind the name of a program.
 const ENDINGS: [&str; 8] = ["exe", "cmd", "bat", "ps1", "js", "mjs", "cjs", "py"];
@@ -11,6 +13,31 @@ const UNIX_SHELLS: [&str; 16] = [
     "sh", "ash", "bash", "rbash", "dash", "zsh", "ksh", "mksh", "oksh", "yash", "posh", "csh",
     "tcsh", "fish", "nu", "elvish",
 ];
+
+/// How this orphanless was started.
+#[derive(Debug)]
+pub(crate) struct Us {
+    /// A bundler renames its copy, as in `orphanless-x86_64-apple-darwin`.
+    name: String,
+    /// Without the program's name.
+    arguments: Vec<String>,
+}
+
+impl Us {
+    pub fn new(command_line: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Us {
+        let mut words =
+            command_line.into_iter().map(|it| it.as_ref().to_string_lossy().into_owned());
+        let name = words.next().map(|path| program_name(&path)).filter(|it| it.starts_with(NAME));
+        Us { name: name.unwrap_or(NAME.into()), arguments: words.collect() }
+    }
+
+    /// With or without a version, as in `orphanless@latest` or `orphanless==1.2`.
+    fn is_named(&self, word: &str) -> bool {
+        let name = program_name(word);
+        let is_a_version = |rest: &str| rest.is_empty() || rest.starts_with(['@', '=', '~']);
+        name == self.name || name.strip_prefix(NAME).is_some_and(is_a_version)
+    }
+}
 
 /// What is known of a process above this one.
 #[derive(Debug)]
@@ -27,27 +54,16 @@ impl Ancestor {
         Ancestor { arguments: arguments.iter().map(AsRef::as_ref).map(text).collect(), is_fork }
     }
 
-    /// Lets `path`, by which this process was started, count as our name if it is that of a
-    /// renamed copy. A bundler makes such copies, as in `orphanless-x86_64-apple-darwin`.
-    pub fn knowing_us_as(mut self, path: &str) -> Ancestor {
-        let name = path.rsplit(['/', '\\']).next().filter(|name| name.starts_with(NAME));
-        for argument in &mut self.arguments {
-            *argument = argument.replace(name.unwrap_or(NAME), NAME);
-        }
-        self
-    }
-
-    /// `ours` are the arguments of this orphanless, without the program's name.
-    pub fn is_launcher(&self, ours: &[String]) -> bool {
+    pub fn is_launcher(&self, us: &Us) -> bool {
         let arguments = match &self.arguments[..] {
             [first, applet @ ..] if program_name(first) == "busybox" => applet,
             all => all,
         };
         let Some((program, rest)) = arguments.split_first() else { return false };
-        if is_our_name(program) {
+        if us.is_named(program) {
             // A shim that bears our name hands on just what it was given. With other arguments it
             // is an outer run, which is an owner: it stops an inner run itself.
-            return rest == ours;
+            return rest == us.arguments;
         }
         let is_shell_launcher = match shell_name(program).as_str() {
             "cmd" => cmd_has_command(rest),
@@ -56,7 +72,7 @@ impl Ancestor {
             name if UNIX_SHELLS.contains(&name) => self.is_fork || shell_has_command(rest),
             _ => false,
         };
-        is_shell_launcher || is_npx_with_command(arguments) || names_our_start(arguments, ours)
+        is_shell_launcher || is_npx_with_command(arguments) || names_our_start(arguments, us)
     }
 }
 
@@ -123,10 +139,10 @@ fn is_npx_with_command(arguments: &[String]) -> bool {
 }
 
 /// Whether our name stands there with our first argument right behind it, a `--` aside.
-fn names_our_start(arguments: &[String], ours: &[String]) -> bool {
-    let Some(first) = words(ours).into_iter().next() else { return false };
+fn names_our_start(arguments: &[String], us: &Us) -> bool {
+    let Some(first) = words(&us.arguments).into_iter().next() else { return false };
     let words = words(arguments);
-    let places = words.iter().enumerate().filter(|(_, word)| is_our_name(word));
+    let places = words.iter().enumerate().filter(|(_, word)| us.is_named(word));
     places.map(|(at, _)| &words[at + 1..]).any(|behind| match behind {
         [next, ..] if is_same(next, &first) => true,
         [dashes, next, ..] => dashes == "--" && is_same(next, &first),
@@ -160,12 +176,6 @@ fn program_name(word: &str) -> String {
 /// Also without the dash of a login shell, and without a version as in `zsh-5.9` or `ksh93`.
 fn shell_name(word: &str) -> String {
     program_name(word).trim_matches(|it: char| it.is_ascii_digit() || "-.".contains(it)).to_owned()
-}
-
-/// With or without a version, as in `orphanless@latest` or `orphanless==1.2`.
-fn is_our_name(word: &str) -> bool {
-    let name = program_name(word);
-    name.strip_prefix(NAME).is_some_and(|rest| rest.is_empty() || rest.starts_with(['@', '=', '~']))
 }
 
 #[cfg(any(test, fuzzing))]

@@ -136,7 +136,8 @@ impl Policy {
         self.lifetime.is_autonomous() && !self.is_linger_named
     }
 
-    /// A wait that is not the default has been named, which a plan on its way need not say.
+    /// As it is sent to a supervisor, which may be of another version and refuses a field that it
+    /// does not know. A wait that is not the default must have been named, so its flag is left out.
     pub(super) fn without_implied_flags(self) -> Policy {
         Policy {
             is_grace_named: self.is_grace_named && self.term_grace == Policy::default().term_grace,

@@ -1,15 +1,15 @@
-//! What differs from system to system. Each job is a trait in [`contract`], and the type that
-//! does it on this system is exported here.
+//! What differs from system to system. [`contract`] says what a system has to do, and the types
+//! that do it on this one are exported here.
 
 pub(crate) mod contract;
 mod inner_run;
+pub(crate) mod poller;
 #[cfg(unix)]
 pub(crate) mod unix;
 #[cfg(windows)]
 pub(crate) mod windows;
 
-#[cfg(unix)]
-pub(crate) use unix::{
+pub(crate) use native::{
     Handle,
     census::Census,
     channel::{Channel, Listener},
@@ -17,45 +17,28 @@ pub(crate) use unix::{
     exit_watches::ExitWatches,
     files::Files,
     host::{GuardProcess, Host},
+    job::Job,
     network::Network,
     owner::Owner,
-    pair::{Guard, Pair},
-    poller::Poller,
+    pair::Guard,
     processes::Processes,
-    provider::Tree,
     proxy::Proxy,
     sidecar::SidecarWatch,
     streams::{ProviderEnds, Streams},
     tree::{asker::Asker, force::Force},
 };
+pub(crate) use poller::Poller;
+#[cfg(unix)]
+use unix as native;
 #[cfg(windows)]
-pub(crate) use windows::{
-    Handle,
-    census::Census,
-    channel::{Channel, Listener},
-    connection::{Bell, Connection},
-    exit_watches::ExitWatches,
-    files::Files,
-    host::{GuardProcess, Host},
-    network::Network,
-    owner::Owner,
-    pair::{Guard, Pair},
-    poller::Poller,
-    processes::Processes,
-    proxy::Proxy,
-    sidecar::SidecarWatch,
-    streams::{ProviderEnds, Streams},
-    tree::Tree,
-    tree::force::{Asker, Force},
-};
+use windows as native;
 
 /// The methods of the supervisor's side of the contract, without the names of their traits.
 pub(crate) mod prelude {
     pub(crate) use super::contract::channel::{Channel as _, Listener as _};
     pub(crate) use super::contract::host::Host as _;
+    pub(crate) use super::contract::job::{Containment as _, Job as _};
     pub(crate) use super::contract::owner::{ExitWatches as _, WatchOwner as _};
-    pub(crate) use super::contract::pair::{Guard as _, Pair as _};
-    pub(crate) use super::contract::poller::Poller as _;
+    pub(crate) use super::contract::pair::Guard as _;
     pub(crate) use super::contract::streams::Streams as _;
-    pub(crate) use super::contract::tree::{Containment as _, Tree as _};
 }

@@ -154,7 +154,7 @@ fn temp_dir_name(holder: &Record) -> Option<String> {
 /// Where the provider would have put its files, but never inside another run's temporary folder:
 /// a shared run can outlive the run that started it.
 fn place_for_temp_dirs() -> PathBuf {
-    let usual = Files::temp_folder();
+    let usual = Some(std::env::temp_dir()).filter(|it| it.is_absolute()).unwrap_or("/tmp".into());
     let is_a_runs = |folder: &&Path| {
         let name = folder.file_name().unwrap_or_default();
         name.as_encoded_bytes().starts_with(TEMP_DIR_PREFIX.as_bytes())

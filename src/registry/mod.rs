@@ -6,6 +6,7 @@ pub(crate) mod listing;
 pub(crate) mod log;
 pub(crate) mod orphans;
 pub(crate) mod record;
+pub(crate) mod restore;
 pub(crate) mod sharing;
 pub(crate) mod state;
 pub(crate) mod sweep;

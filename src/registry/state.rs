@@ -185,17 +185,15 @@ fn is_project_folder(name: &OsStr) -> bool {
 /// The one spelling of a project's folder. The default is the working folder.
 pub(crate) fn project(chosen: Option<&Path>) -> PathBuf {
     let chosen = chosen.filter(|path| !path.as_os_str().is_empty());
-    chosen.map_or_else(
-        || Files::working_folder().unwrap_or_else(|_| Files::deleted_working_folder()),
-        resolve,
-    )
+    chosen.map_or_else(Files::working_folder, resolve)
 }
 
 /// Absolute and without links as far as it exists, so that it is spelled alike before and after
 /// it is made.
 fn resolve(path: &Path) -> PathBuf {
     let Ok(path) = std::path::absolute(path) else {
-        return Files::deleted_working_folder().join(path).components().collect();
+        // The working folder has been deleted.
+        return Files::working_folder().join(path).components().collect();
     };
     let resolved = path.ancestors().find_map(|existing| {
         Some(Files::canonical(existing).ok()?.join(path.strip_prefix(existing).ok()?))

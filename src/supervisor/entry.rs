@@ -15,9 +15,10 @@ use crate::model::error::Error;
 use crate::model::plan::Plan;
 use crate::model::report::{Cause, Report, Step};
 use crate::model::start_error::StartError;
+use crate::platform::contract::owner::Who;
 use crate::platform::contract::pair::{Loss, Role, Succession, Summoned};
 use crate::platform::prelude::*;
-use crate::platform::{Channel, Guard, Owner, Tree};
+use crate::platform::{Channel, Guard, Host, Job, Owner};
 
 /// Turns this process into the guard of `plan`. It returns only if nothing has been changed.
 pub(crate) fn exec(plan: Result<Plan, Error>, control: Option<Channel>) -> Error {
@@ -37,11 +38,9 @@ pub(crate) fn exec(plan: Result<Plan, Error>, control: Option<Channel>) -> Error
             return error;
         }
     };
-    let owner = match plan.owner_pid {
-        None => Owner::behind_launchers(plan.background),
-        named => Owner::find(named),
-    };
-    Guard::become_guard(|| run_pair(plan, reporter, owner))
+    let behind_launchers = Who::BehindLaunchers { in_background: plan.background };
+    let owner = Owner::find(plan.owner_pid.map_or(behind_launchers, Who::Named));
+    Host::exit_after(|| run_pair(plan, reporter, owner))
 }
 
 fn open_report(plan: &Plan, reporter: &mut Reporter) -> Result<(), Error> {
@@ -73,7 +72,7 @@ pub(super) fn run_pair(plan: Plan, mut reporter: Reporter, owner: io::Result<Own
     };
     let split = |owner| Guard::split(&setup.plan, owner, reporter.lines(), |guard| setup.id(guard));
     let guard = match owner.and_then(split) {
-        Ok(Role::Supervisor(parts)) => return Supervisor::new(setup, reporter, *parts).supervise(),
+        Ok(Role::Supervisor(parts)) => return Supervisor::new(setup, reporter, parts).supervise(),
         Ok(Role::Guard(guard)) => guard,
         Ok(Role::Unfit(error)) => {
             let refusal = StartError::while_trying("set up the supervisor")(error);
@@ -86,11 +85,11 @@ pub(super) fn run_pair(plan: Plan, mut reporter: Reporter, owner: io::Result<Own
         Succession::Exit(status) => status,
         Succession::TakeOver(loss, parts) => {
             reporter.go_on_from(loss.last_word_at);
-            Supervisor::new(setup, reporter, *parts).take_over(&loss)
+            Supervisor::new(setup, reporter, parts).take_over(&loss)
         }
-        Succession::LastResort(loss, mut tree, error) => {
+        Succession::LastResort(loss, mut job, error) => {
             reporter.go_on_from(loss.last_word_at);
-            stop_without_a_loop(&setup.plan, &mut reporter, &loss, &mut tree, &error)
+            stop_without_a_loop(&setup.plan, &mut reporter, &loss, &mut job, &error)
         }
     }
 }
@@ -98,14 +97,14 @@ pub(super) fn run_pair(plan: Plan, mut reporter: Reporter, owner: io::Result<Own
 /// Becomes a supervisor and never returns, if a guard has started this process as one.
 pub(crate) fn supervise_if_summoned() {
     let Some(summoned) = Guard::summoned() else { return };
-    Guard::become_guard(|| {
+    Host::exit_after(|| {
         // The guard sees this exit, and reports the loss of its supervisor.
         let Ok(Summoned { plan, began, report, host, parts }) = summoned else {
             return exit::failure();
         };
         let mut reporter = Reporter::going_on(began, report, host, &plan);
         reporter.open_stderr(&plan);
-        Supervisor::new(Setup::new(plan), reporter, parts).supervise()
+        Supervisor::new(Setup::new(plan), reporter, Box::new(parts)).supervise()
     })
 }
 
@@ -114,7 +113,7 @@ fn stop_without_a_loop(
     plan: &Plan,
     reporter: &mut Reporter,
     loss: &Loss,
-    tree: &mut Tree,
+    job: &mut Job,
     error: &io::Error,
 ) -> ExitStatus {
     let mut ladder = Ladder::new(plan.policy, true);
@@ -124,8 +123,8 @@ fn stop_without_a_loop(
     }
     ladder.request(Step::Sigterm, None);
     let mut report = Report::unseen(loss.progress.cause.unwrap_or(Cause::SupervisorLost));
-    report.forced = polling::climb(ladder, tree, || reporter.now());
-    tree.judge(&mut report);
+    report.forced = polling::climb(ladder, job, || reporter.now());
+    job.judge(&mut report, true);
     report.add_error(&format!(
         "the supervisor was lost, and the guard could not set up its loop: {error}"
     ));

@@ -24,9 +24,10 @@ use crate::model::report::{Cause, Step};
 use crate::model::share::{Denial, Share};
 use crate::model::start_error::StartError;
 use crate::model::stop::{RootChange, SignalKind};
-use crate::platform::contract::pair::{Loss, PairNews, Parts, SharedPipes};
-use crate::platform::contract::poller::Source;
+use crate::platform::contract::job::{GuardNote, JobNews};
+use crate::platform::contract::pair::{Loss, Parts, SharedPipes};
 use crate::platform::contract::streams::ClosedStreams;
+use crate::platform::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Host, ProviderEnds, Streams};
 use crate::protocol::message::{Message, Request, RootExit};
@@ -42,7 +43,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
 pub(super) struct Supervisor {
     setup: Setup,
     run: Lifecycle,
-    parts: Parts,
+    parts: Box<Parts>,
     /// The wait for the key. `None` once the run has started or been refused.
     key_wait: Option<KeyWait>,
     streams: Streams,
@@ -61,13 +62,15 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(setup: Setup, reporter: Reporter, parts: Parts) -> Supervisor {
+    /// It is boxed because it is large: each move on the stack would touch another page, which the
+    /// run then keeps.
+    pub fn new(setup: Setup, reporter: Reporter, parts: Box<Parts>) -> Box<Supervisor> {
         let surroundings = Surroundings {
             at_terminal: parts.at_terminal,
             is_hosted: reporter.is_hosted(),
             needs_looking_at: parts.needs_looking_at,
         };
-        Supervisor {
+        Box::new(Supervisor {
             run: Lifecycle::new(&proxied::for_ladder(&setup.plan), surroundings),
             key_wait: None,
             streams: Streams::default(),
@@ -84,11 +87,11 @@ impl Supervisor {
             setup,
             parts,
             reporter,
-        }
+        })
     }
 
     /// The whole life of a supervisor.
-    pub fn supervise(mut self) -> ExitStatus {
+    pub fn supervise(mut self: Box<Self>) -> ExitStatus {
         self.key_wait = Some(KeyWait::new());
         self.try_to_start();
         self.run_to_the_end()
@@ -117,7 +120,7 @@ impl Supervisor {
     }
 
     /// The rest of the life of a guard whose supervisor was killed.
-    pub fn take_over(mut self, loss: &Loss) -> ExitStatus {
+    pub fn take_over(mut self: Box<Self>, loss: &Loss) -> ExitStatus {
         let &Loss { death, progress, root_runs, stop_was_asked, hook_has_run, .. } = loss;
         self.take_up_sharing();
         self.registration.resume();
@@ -143,7 +146,7 @@ impl Supervisor {
                 self.handle(Event::TookOver { progress, root_runs, stop_was_asked, hook_has_run });
             }
         }
-        Source::ALL.into_iter().for_each(|source| self.parts.poller.again(source));
+        self.parts.poller.all_again();
         self.run_to_the_end()
     }
 
@@ -166,7 +169,7 @@ impl Supervisor {
         // always reach its supervisor.
         self.listen();
         let plan = &*self.resources.take(&self.setup.plan)?;
-        let Parts { poller, tree, owner, pair, processes, .. } = &mut self.parts;
+        let Parts { poller, job, owner, processes, .. } = &mut *self.parts;
         self.probes = Probes::new(plan, poller)?;
         self.monitor.look_for(plan.ready_line.as_deref());
         let (streams, ends) = match shared_ends {
@@ -177,13 +180,10 @@ impl Supervisor {
         if owner.is_gone() {
             return Err(StartError::OwnerGone);
         }
-        if pair.guard_is_lost() {
-            return Err(StartError::GuardLost);
-        }
         let own = plan.proxy.as_ref().map(|_| Host::own_executable()).transpose();
         let own = own.map_err(StartError::while_trying("start the proxy"))?;
         let proxy = own.map(|own| proxy::plan_of_proxy(plan, &own, &self.setup.state.path));
-        processes.root = Some(tree.start_provider(proxy.as_ref().unwrap_or(plan), ends)?);
+        processes.root = Some(job.start(proxy.as_ref().unwrap_or(plan), ends)?);
         self.streams = streams;
         // The record comes first, so that whoever hears of the start can also find it.
         self.registration.note_start(processes);
@@ -199,13 +199,13 @@ impl Supervisor {
     /// Reports `started`, once and before any other event.
     fn announce_start(&mut self, behind_proxy: Option<Pid>) {
         if std::mem::take(&mut self.proxied.owes_start) {
-            let Parts { processes, owner, .. } = &self.parts;
+            let Parts { processes, owner, .. } = &*self.parts;
             self.reporter.announce_start(&self.setup.plan, processes, owner.pid(), behind_proxy);
         }
     }
 
     fn names_in_tree(&mut self) -> Vec<String> {
-        let names = meter::names_of(&self.parts.tree.members());
+        let names = meter::names_of(&self.parts.job.members());
         if self.setup.plan.proxy.is_some() { proxied::without_own(names) } else { names }
     }
 
@@ -231,7 +231,7 @@ impl Supervisor {
         self.reporter.peers.listen(&self.setup.state.path, &name, stop_time, &self.parts.poller);
     }
 
-    fn run_to_the_end(mut self) -> ExitStatus {
+    fn run_to_the_end(mut self: Box<Self>) -> ExitStatus {
         loop {
             self.turn();
             if self.is_finished {
@@ -241,8 +241,7 @@ impl Supervisor {
                 // Without events, everything is looked at in each turn. The tree is still stopped.
                 log::warn!("the event loop has failed: {error}");
                 std::thread::sleep(PAUSE_AFTER_FAILURE);
-                Source::ALL.into_iter().for_each(|source| self.parts.poller.again(source));
-                self.streams.catch_up();
+                self.parts.poller.all_again();
             }
         }
     }
@@ -252,7 +251,7 @@ impl Supervisor {
         self.monitor.log.write(&self.reporter.take_diverted());
         let limits = [
             self.key_wait.as_ref().map(KeyWait::time_to_next_try),
-            self.streams.next_turn(),
+            self.streams.state().next_turn,
             self.registration.is_sweeping().then_some(Duration::ZERO),
             self.run.next_deadline().map(|at| at.saturating_sub(self.reporter.now())),
         ];
@@ -270,8 +269,8 @@ impl Supervisor {
             self.hear_peers();
         }
         if self.parts.poller.take(Source::Pair) {
-            let news = self.parts.pair.hear(&self.parts.poller);
-            self.follow_pair(news);
+            let news = self.parts.job.hear(&self.parts.poller);
+            self.follow_job(news);
         }
         self.try_to_start();
         if self.key_wait.is_some() {
@@ -301,7 +300,7 @@ impl Supervisor {
         }
         if self.run.is_draining() {
             self.relay();
-            if self.streams.is_drained() {
+            if self.streams.state().is_drained {
                 self.handle(Event::Drained);
             }
         }
@@ -349,8 +348,7 @@ impl Supervisor {
                 Request::Signal(number) => self.handle(Event::Forward(number.into())),
                 Request::Abandon(number) => self.streams.abandon((number as usize).wrapping_sub(1)),
                 Request::Tail => {
-                    self.streams.catch_up();
-                    self.relay();
+                    self.relay_what_is_there();
                     self.reporter.peers.tell_tail(self.monitor.tail(), true);
                 }
                 Request::Register => {
@@ -376,11 +374,11 @@ impl Supervisor {
         }
     }
 
-    fn follow_pair(&mut self, news: Vec<PairNews>) {
+    fn follow_job(&mut self, news: Vec<JobNews>) {
         for news in news {
             match news {
-                PairNews::GuardLost => self.handle(Event::GuardLost),
-                PairNews::Signal(caught) => {
+                JobNews::GuardLost => self.handle(Event::GuardLost),
+                JobNews::Signal(caught) => {
                     // Whether a SIGCONT is passed on depends on whether the root is suspended at
                     // this moment.
                     if caught.kind == SignalKind::Resume {
@@ -411,22 +409,27 @@ impl Supervisor {
             news.output_broken.then_some(Event::OutputBroken),
             news.input_ended.then_some(Event::StdinEnded),
             (times_silence && news.has_moved_bytes).then_some(Event::Traffic),
-            times_silence.then(|| Event::HeldUp(self.streams.is_held_up())),
+            times_silence.then(|| Event::HeldUp(self.streams.state().is_held_up)),
             (news.stderr_closed && self.reporter.take_may_release()).then_some(Event::StderrClosed),
         ];
         events.into_iter().flatten().for_each(|event| self.handle(event));
     }
 
+    /// Also reads what has been written a moment ago, whose event has not come yet.
+    fn relay_what_is_there(&mut self) {
+        self.parts.poller.again(Source::Streams);
+        self.relay();
+    }
+
     fn look_at_tree(&mut self) {
-        let news = self.parts.tree.look();
+        let news = self.parts.job.look();
         if news.has_more {
             self.parts.poller.again(Source::Tree);
         }
         if let Some(RootChange::Exited(_)) = news.root {
             // Relay before the exit is reported. The root's last output may hold the ready line,
             // and it may have exited because of an end of input that we have not seen yet.
-            self.streams.catch_up();
-            self.relay();
+            self.relay_what_is_there();
             if self.setup.plan.proxy.is_some() {
                 self.hear_peers();
             }
@@ -441,15 +444,15 @@ impl Supervisor {
         use Event::{Close, OutputBroken, OwnerGone, StdinEnded, Terminate};
         let may_begin_a_stop = self.run.cause().is_none()
             && matches!(event, OwnerGone | Close | Terminate | StdinEnded | OutputBroken);
-        if !(may_begin_a_stop && self.parts.pair.await_keys()) {
+        if !may_begin_a_stop {
             return self.tell(event);
         }
-        let is_interrupt = |news: &PairNews| matches!(news, PairNews::Signal(caught) if caught.kind == SignalKind::Interrupt);
+        let is_interrupt = |news: &JobNews| matches!(news, JobNews::Signal(caught) if caught.kind == SignalKind::Interrupt);
         let (interrupts, others): (Vec<_>, Vec<_>) =
-            self.parts.pair.hear(&self.parts.poller).into_iter().partition(is_interrupt);
-        self.follow_pair(interrupts);
+            self.parts.job.hear_keys(&self.parts.poller).into_iter().partition(is_interrupt);
+        self.follow_job(interrupts);
         self.tell(event);
-        self.follow_pair(others);
+        self.follow_job(others);
     }
 
     fn tell(&mut self, event: Event) {
@@ -478,7 +481,7 @@ impl Supervisor {
             self.proxied.note_last_rung(names);
         }
         let Supervisor { streams, probes, reporter, registration, outcome, .. } = self;
-        let Parts { poller, tree, owner, pair, .. } = &mut self.parts;
+        let Parts { poller, job, owner, .. } = &mut *self.parts;
         match action {
             Action::CheckOwner => return Some(Event::OwnerChecked(owner.fate())),
             Action::Admit(share) => self.shares.admit(share),
@@ -494,19 +497,21 @@ impl Supervisor {
                 let failures = streams.end_broken_outputs(discard, poller);
                 failures.iter().for_each(|failure| outcome.note_failure(failure));
             }
-            Action::SignalRoot { signal, whole_group } => tree.signal_root(signal, whole_group),
-            Action::MirrorSuspension(signal) => pair.mirror_suspension(signal),
+            Action::SignalRoot { signal, whole_group } => job.signal_root(signal, whole_group),
+            Action::MirrorSuspension(signal) => {
+                job.tell_guard(GuardNote::Suspension(signal), poller)
+            }
             Action::AnnounceRootExit(status) => {
                 outcome.note_root_exit(status, self.run.cause());
                 let status = self.proxied.status().or(status);
                 reporter.announce(Message::RootExited(RootExit { status }));
             }
             Action::EndInput => streams.end_input(poller),
-            Action::Ask(ask) => return Some(Event::Round(tree.ask(ask, reporter.now()))),
-            Action::Kill(kill) => return Some(Event::Round(tree.kill(kill, reporter.now()))),
-            Action::Measure => return Some(Event::Measured(self.meter.read(&tree.members()))),
+            Action::Ask(ask) => return Some(Event::Round(job.ask(ask, reporter.now()))),
+            Action::Kill(kill) => return Some(Event::Round(job.kill(kill, reporter.now()))),
+            Action::Measure => return Some(Event::Measured(self.meter.read(&job.members()))),
             Action::CheckMemory => {
-                let held = meter::memory_above(self.setup.plan.max_memory?, &tree.members())?;
+                let held = meter::memory_above(self.setup.plan.max_memory?, &job.members())?;
                 outcome.note_memory(held);
                 return Some(Event::MemoryLimit);
             }
@@ -516,11 +521,11 @@ impl Supervisor {
                 let named = self.outcome.outlasted_grace();
                 self.reporter.peers.tell(&Message::OutlastedGrace(named?));
             }
-            Action::Save(progress) => pair.save(progress),
+            Action::Save(progress) => job.tell_guard(GuardNote::Progress(progress), poller),
             Action::Withdraw(cause) => {
                 registration.note_stopping();
                 if cause == Cause::NotReady {
-                    let output = self.monitor.summary(streams.is_held_up());
+                    let output = self.monitor.summary(streams.state().is_held_up);
                     outcome.note_why_not_ready(probes.explain(self.run.awaited(), output));
                 }
                 probes.stop();
@@ -533,7 +538,7 @@ impl Supervisor {
                 return Some(Event::Holds(Condition::Line));
             }
             Action::Probe(condition) => {
-                return probes.probe(condition, tree, poller).then_some(Event::Holds(condition));
+                return probes.probe(condition, job, poller).then_some(Event::Holds(condition));
             }
             Action::Ready => {
                 probes.stop();
@@ -551,14 +556,11 @@ impl Supervisor {
                 if streams.detach(&mut self.monitor, poller) {
                     reporter.release_stderr(Some(poller));
                 }
-                pair.detach(outcome.detach(), poller);
+                job.tell_guard(GuardNote::Detach(outcome.detach()), poller);
             }
             Action::ReleaseStderr => reporter.release_stderr(Some(poller)),
             Action::Conclude { was_stopped } => {
-                outcome.judge_provider(tree);
-                if was_stopped {
-                    pair.restore_terminal();
-                }
+                outcome.judge_provider(job, was_stopped);
                 streams.begin_drain(poller);
             }
             Action::StartHook(cause) => {
@@ -566,7 +568,7 @@ impl Supervisor {
                 let script = self.setup.plan.on_stop.clone().unwrap_or_default();
                 let mut variables = self.resources.variables();
                 variables.push((Bytes::of(CAUSE_VARIABLE), Bytes::of(cause.to_string())));
-                match tree.start_hook(&script, &variables) {
+                match job.start_hook(&script, &variables) {
                     Ok(output) => reporter.pass_on_hook(output, poller),
                     Err(error) => {
                         outcome.note_error(&format!("the stop hook cannot be started: {error}"));
@@ -576,15 +578,15 @@ impl Supervisor {
             }
             Action::EndHook { timed_out } => {
                 reporter.end_hook(poller);
-                outcome.judge_hook(tree, timed_out);
+                outcome.judge_hook(job, timed_out);
             }
             Action::Finish => self.is_finished = true,
         }
         None
     }
 
-    fn finish(mut self) -> ExitStatus {
-        let Supervisor { setup, run, parts, mut streams, mut reporter, mut outcome, .. } = self;
+    fn finish(mut self: Box<Self>) -> ExitStatus {
+        let Supervisor { setup, run, parts, mut streams, mut reporter, mut outcome, .. } = *self;
         let ClosedStreams { undelivered, stderr_is_mid_line } = streams.close(&parts.poller);
         outcome.note_run(&run);
         outcome.note_proxied(self.proxied, &setup.plan);
@@ -605,12 +607,13 @@ impl Supervisor {
         self.registration.leave(outcome.report());
         reporter.peers.tell_tail(self.monitor.tail(), false);
 
-        parts.pair.begin_last_words(reporter.report_position().unwrap_or(0));
+        let position = reporter.report_position().unwrap_or(0);
         let time = run.time_for_last_words(reporter.now());
         let was_stopped = outcome.report().cause != Cause::ProviderExited || parts.owner.is_gone();
-        let status = outcome.say(&setup.plan, &mut reporter, time, stderr_is_mid_line);
+        let last_words = || outcome.say(&setup.plan, &mut reporter, time, stderr_is_mid_line);
+        let status = parts.job.leave(position, was_stopped, last_words);
         // Closing each descriptor would only delay the exit.
-        std::mem::forget((reporter, parts.poller, parts.tree, parts.owner));
-        parts.pair.leave(status, was_stopped)
+        std::mem::forget((reporter, parts.poller, parts.owner));
+        status
     }
 }

@@ -12,14 +12,15 @@ use crate::model::plan::{PLAN_LIMIT, Plan};
 use crate::model::start_error::StartError;
 use crate::platform::contract::channel::Interest;
 use crate::platform::contract::host::HOST_VARIABLE;
+use crate::platform::contract::owner::Who;
 use crate::platform::prelude::*;
-use crate::platform::{Channel, Guard, Host, Owner};
+use crate::platform::{Channel, Host, Owner};
 use crate::protocol::message::{Message, to_line};
 
 /// Becomes a guard and never returns, if a host has started this process as one.
 pub(crate) fn serve_if_asked() {
     if let Some(summons) = std::env::var_os(HOST_VARIABLE) {
-        Guard::become_guard(|| serve(&summons));
+        Host::exit_after(|| serve(&summons));
     }
 }
 
@@ -52,10 +53,9 @@ fn serve(summons: &OsStr) -> ExitStatus {
         let refusal = StartError::while_trying("open the report")(error);
         return Outcome::refuse(&plan, &mut reporter, refusal);
     }
-    let owner = match plan.owner_pid {
-        _ if plan.first_share.is_some() => Ok(Owner::OutOfSight),
-        None => Owner::parent_if(host_pid),
-        named => Owner::find(named),
+    let owner = match plan.first_share {
+        Some(_) => Ok(Owner::OutOfSight),
+        None => Owner::find(plan.owner_pid.map_or(Who::Host(host_pid), Who::Named)),
     };
     entry::run_pair(plan, reporter, owner)
 }

@@ -12,7 +12,7 @@ use crate::model::policy::Lifetime;
 use crate::model::report::{Cause, Leftovers, Report, Verdict};
 use crate::model::start_error::StartError;
 use crate::model::stop::Cut;
-use crate::platform::Tree;
+use crate::platform::Job;
 use crate::platform::prelude::*;
 use crate::protocol::message::Message;
 use crate::registry::record::start_of_command;
@@ -172,15 +172,15 @@ impl Outcome {
         }
     }
 
-    pub fn judge_provider(&mut self, tree: &mut Tree) {
+    pub fn judge_provider(&mut self, job: &mut Job, was_stopped: bool) {
         if self.refusal.is_none() {
-            tree.judge(&mut self.report);
+            job.judge(&mut self.report, was_stopped);
         }
     }
 
-    pub fn judge_hook(&mut self, tree: &mut Tree, timed_out: bool) {
+    pub fn judge_hook(&mut self, job: &mut Job, timed_out: bool) {
         let mut seen = Report::unseen(self.report.cause);
-        tree.judge(&mut seen);
+        job.judge(&mut seen, false);
         if timed_out {
             self.report.add_error("the stop hook did not end within 5 s, and was stopped");
         } else if let Some(status) = seen.status.filter(|status| !status.success()) {

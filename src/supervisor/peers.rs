@@ -10,7 +10,7 @@ use crate::model::plan::Bytes;
 use crate::model::policy::Policy;
 use crate::model::share::{MOST_SHARES, Share};
 use crate::platform::contract::channel::Interest;
-use crate::platform::contract::poller::Source;
+use crate::platform::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Listener, Poller};
 use crate::protocol::control::{self, Answer, Ticket};

@@ -11,7 +11,7 @@ use crate::model::policy::Policy;
 use crate::model::report::{Report, Step};
 use crate::model::stop::{Moment, RootChange};
 use crate::platform::contract::force::Force;
-use crate::platform::contract::tree::Containment;
+use crate::platform::contract::job::Containment;
 
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// How long a forced close waits for the tree after SIGKILL. With the wait for guard and supervisor
@@ -27,9 +27,8 @@ pub(crate) fn stop(tree: &mut impl Containment, policy: Policy, from: Step) -> b
 
 /// Stops somebody else's tree, and then its guard and supervisor. It adds what it saw to `report`.
 pub(crate) fn force(tree: &mut impl Force, policy: Policy, from: Step, report: &mut Report) {
-    tree.seize();
-    report.forced |= stop(tree, Policy { reap_timeout: FORCED_REAP_TIMEOUT, ..policy }, from);
-    tree.judge(report);
+    let policy = Policy { reap_timeout: FORCED_REAP_TIMEOUT, ..policy };
+    tree.stop(report, |tree| stop(tree, policy, from));
 }
 
 pub(super) fn climb(

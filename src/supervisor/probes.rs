@@ -16,7 +16,7 @@ use crate::model::ready::{ReadyPort, ReadyUrl};
 use crate::model::report::Ready;
 use crate::model::start_error::StartError;
 use crate::platform::contract::network::Network as _;
-use crate::platform::{Network, Poller, Tree};
+use crate::platform::{Job, Network, Poller};
 
 #[derive(Debug, Default)]
 pub(super) struct Probes {
@@ -78,8 +78,8 @@ impl Probes {
     }
 
     /// Returns whether `condition` holds. A URL answers later, through [`hear`](Probes::hear).
-    pub fn probe(&mut self, condition: Condition, tree: &mut Tree, poller: &Poller) -> bool {
-        self.listeners.look(tree);
+    pub fn probe(&mut self, condition: Condition, job: &mut Job, poller: &Poller) -> bool {
+        self.listeners.look(job);
         self.disbelieve_a_debugger();
         let candidates = self.candidates();
         match (condition, &mut self.url) {

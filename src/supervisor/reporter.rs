@@ -13,7 +13,7 @@ use crate::model::report::{Ready, Report};
 use crate::model::stop::Moment;
 use crate::platform::contract::channel::Interest;
 use crate::platform::contract::pair::Lines;
-use crate::platform::contract::poller::Source;
+use crate::platform::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Poller};
 use crate::protocol::control::Answer;

@@ -2,18 +2,20 @@
 
 use super::output_monitor::OutputMonitor;
 use crate::platform::contract::channel::Interest;
-use crate::platform::contract::poller::Source;
 use crate::platform::contract::streams::OutputTap as _;
+use crate::platform::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Handle, Poller};
 
 /// Bounds one turn, so that a flood cannot keep the loop from its deadlines. This many reads empty
 /// the largest pipe.
 const READS_A_TURN: usize = 64;
+const READ_SIZE: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct SharedOutput {
     pipe: Channel,
+    buffer: Vec<u8>,
     /// Holds the provider's stdin open, because a program in watch mode would quit at the end of
     /// its input.
     _input: Handle,
@@ -26,20 +28,18 @@ impl SharedOutput {
         monitor: &mut OutputMonitor,
         poller: &Poller,
     ) -> SharedOutput {
-        if let Err(error) = pipe.wake_for(Interest::Read, Source::SharedOutput, poller) {
+        if let Err(error) = pipe.wake_for(Interest::Read, Source::Streams, poller) {
             log::warn!("the output is read only when something else happens: {error}");
         }
         monitor.divert(0);
-        SharedOutput { pipe, _input: input }
+        SharedOutput { pipe, buffer: vec![0; READ_SIZE], _input: input }
     }
 
     /// Returns whether anything has come.
     pub fn pump(&mut self, monitor: &mut OutputMonitor, poller: &Poller) -> bool {
-        poller.take(Source::SharedOutput);
-        let mut buffer = [0; 16 << 10];
         for reads in 0..READS_A_TURN {
-            match self.pipe.read(&mut buffer) {
-                Ok(count @ 1..) => _ = monitor.see(0, &buffer[..count]),
+            match self.pipe.read(&mut self.buffer) {
+                Ok(count @ 1..) => _ = monitor.see(0, &self.buffer[..count]),
                 Ok(0) => {
                     monitor.end(0);
                     return reads > 0;
@@ -47,7 +47,7 @@ impl SharedOutput {
                 Err(_) => return reads > 0,
             }
         }
-        poller.again(Source::SharedOutput);
+        poller.again(Source::Streams);
         true
     }
 }

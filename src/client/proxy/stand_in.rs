@@ -14,9 +14,9 @@ use crate::model::report::{Report, Verdict};
 use crate::model::signal::Signal;
 use crate::model::start_error::StartError;
 use crate::platform::contract::connection::Connection as _;
-use crate::platform::contract::pair::Guard as _;
+use crate::platform::contract::host::Host as _;
 use crate::platform::contract::processes::Processes as _;
-use crate::platform::{Connection, Guard, Processes};
+use crate::platform::{Connection, Host, Processes};
 use crate::protocol::message::{Request, RunProcesses, to_line};
 use crate::protocol::proxy::{Ending, ProxyNews};
 use crate::protocol::run_id::{ID_VARIABLE, RunId};
@@ -148,5 +148,5 @@ impl StandIn {
 }
 
 fn exit_as(status: ExitStatus) -> ! {
-    Guard::become_guard(|| status)
+    Host::exit_after(|| status)
 }

@@ -5,7 +5,6 @@ pub(crate) mod orphan_search;
 pub(crate) mod port_holder;
 pub(crate) mod publish;
 pub(crate) mod reclaim;
-mod restore;
 pub(crate) mod run;
 
 use std::io;
@@ -17,12 +16,15 @@ use crate::model::error::Error;
 use crate::registry::listing::Listing;
 use crate::registry::log::LogFolder;
 use crate::registry::record::{Record, Standing};
+use crate::registry::restore;
 use crate::registry::state::{self, State};
 use crate::registry::sweep::{Sweep, Swept};
 use run::Run;
 
 /// Nothing announces a new record, so `discover` looks again this often.
 const DISCOVER_EVERY: Duration = Duration::from_millis(20);
+/// How long the runs whose records are missing get to write them again.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The records of this user's runs, in one state folder.
 ///
@@ -148,7 +150,8 @@ impl Registry {
     fn listing(&self) -> Result<Listing, Error> {
         let read = || self.state.folders().map(|all| Listing::of(&all)).map_err(self.unusable());
         let listing = read()?;
-        if restore::missing_records(&self.state, &listing.records) { read() } else { Ok(listing) }
+        let has_asked = restore::missing_records(&self.state, &listing.records, RESTORE_PATIENCE);
+        if has_asked { read() } else { Ok(listing) }
     }
 
     /// It fails only if no record is found and something is unreadable, since that might be the

@@ -9,9 +9,9 @@ use crate::client::link::{Kinship, Link, RemoteState, after};
 use crate::model::error::Error;
 use crate::model::plan::Plan;
 use crate::model::policy::Policy;
+use crate::platform::contract::owner::{WatchOwner as _, Who};
 use crate::platform::contract::processes::Processes as _;
-use crate::platform::contract::sidecar::SidecarWatch as _;
-use crate::platform::{Processes, SidecarWatch};
+use crate::platform::{Owner, Processes};
 use crate::protocol::message::{Request, RunProcesses};
 use crate::protocol::run_id::{ID_VARIABLE, RunId};
 use crate::registry::key::{self, Claim, KeyLock};
@@ -122,7 +122,7 @@ impl Registry {
         let words: Vec<_> = std::env::args_os().collect();
         let record = Record {
             stop_time_ms: Policy::default().term_grace.as_millis() as u64,
-            owner_pid: SidecarWatch::new(None).ok().and_then(|watch| watch.owner()),
+            owner_pid: Owner::find(Who::Parent).ok().and_then(|owner| owner.pid()),
             key: Some(key.to_owned()),
             ready: true,
             port: Some(port),

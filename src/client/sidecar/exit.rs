@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use super::watch::OwnerWatch;
 use crate::model::error::Error;
+use crate::model::native;
 use crate::platform::contract::connection::Bell as _;
+use crate::platform::contract::host::Host as _;
 use crate::platform::contract::sidecar::SidecarWatch as _;
-use crate::platform::{Bell, SidecarWatch};
+use crate::platform::{Bell, Host};
 use crate::supervisor::polling::LOOK_EVERY;
 
 /// The exit that [`OwnerWatch::exit_when_gone`] has prepared. Dropping this does not call it off.
@@ -66,7 +68,8 @@ impl OwnerWatch {
                 self.wait_for_owner_or(&bell);
                 let _only_the_limit_is_left = begin.send(());
                 thread::sleep(limit);
-                SidecarWatch::exit_now(1)
+                // The exit handlers are skipped, since they may need a lock that the clean-up has.
+                Host::exit_after(|| native::exited_with(1))
             })?;
             Ok(exit)
         };

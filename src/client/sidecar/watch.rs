@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::model::error::Error;
 use crate::platform::SidecarWatch;
+use crate::platform::contract::owner::Who;
 use crate::platform::contract::sidecar::SidecarWatch as _;
 
 /// Tells a program that its owner has gone, with no supervisor and no thread.
@@ -30,7 +31,7 @@ impl OwnerWatch {
     /// Watches the parent process. It is gone from the start where there is evidence that the
     /// real parent has died and another process has adopted this one.
     pub fn parent() -> Result<OwnerWatch, Error> {
-        OwnerWatch::new(None)
+        OwnerWatch::new(Who::Parent)
     }
 
     /// Watches the process that has this id now. If there is none, it is gone from the start.
@@ -41,11 +42,11 @@ impl OwnerWatch {
                 problem: "expected a process id, such as 4242".into(),
             });
         }
-        OwnerWatch::new(Some(pid))
+        OwnerWatch::new(Who::Named(pid))
     }
 
-    fn new(named: Option<u32>) -> Result<OwnerWatch, Error> {
-        SidecarWatch::new(named).map(OwnerWatch).map_err(Error::while_trying("watch the owner"))
+    fn new(who: Who) -> Result<OwnerWatch, Error> {
+        SidecarWatch::new(who).map(OwnerWatch).map_err(Error::while_trying("watch the owner"))
     }
 
     /// The owner also counts as gone once its end of stdin has closed, which catches one that

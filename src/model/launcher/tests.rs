@@ -1,6 +1,6 @@
 //! Command lines as real programs show them. A `|` with a space on each side parts two arguments.
 
-use super::Ancestor;
+use super::{Ancestor, Us};
 use crate::mutate::Trial;
 
 const OURS: &str = "--label | my app | -- | node | server.js";
@@ -25,10 +25,10 @@ pub(crate) const TRIAL: Trial = Trial {
             let first: Vec<_> = first.split(' ').map(str::as_bytes).collect();
             Ancestor::new(&[first, ours.clone()].concat(), false)
         };
-        let texts = Ancestor::new(&ours, false).arguments;
-        assert!(behind("uvx orphanless").is_launcher(&texts));
-        assert!(!behind("orphanless -- orphanless").is_launcher(&texts));
-        Ancestor::new(&line, false).is_launcher(&words(OURS))
+        let us_here = Us { arguments: Ancestor::new(&ours, false).arguments, ..us(OURS) };
+        assert!(behind("uvx orphanless").is_launcher(&us_here));
+        assert!(!behind("orphanless -- orphanless").is_launcher(&us_here));
+        Ancestor::new(&line, false).is_launcher(&us(OURS))
     },
 };
 
@@ -41,9 +41,13 @@ fn words(line: &str) -> Vec<String> {
     line.split(" | ").map(String::from).collect()
 }
 
+fn us(arguments: &str) -> Us {
+    Us::new(words(&format!("orphanless | {arguments}")))
+}
+
 #[track_caller]
 fn judge(ours: &str, expected: bool, lines: &[&str]) {
-    let is_launcher = |line| Ancestor::new(&words(line), false).is_launcher(&words(ours));
+    let is_launcher = |line| Ancestor::new(&words(line), false).is_launcher(&us(ours));
     let wrong: Vec<_> = lines.iter().filter(|line| is_launcher(line) != expected).collect();
     assert_eq!(wrong, [&""; 0]);
 }
@@ -84,7 +88,7 @@ fn a_shell_with_a_command_string_is_a_launcher_whatever_that_says() {
 
 #[test]
 fn a_fork_is_a_launcher_only_if_it_is_a_shell() {
-    let is_launcher = |line| Ancestor::new(&words(line), true).is_launcher(&words(OURS));
+    let is_launcher = |line| Ancestor::new(&words(line), true).is_launcher(&us(OURS));
     assert_eq!(["-bash", "sh | test.sh", "python3 | app.py"].map(is_launcher), [true, true, false]);
 }
 
@@ -176,6 +180,6 @@ fn an_outer_run_is_an_owner() {
 fn a_renamed_copy_is_known_by_its_own_name_alone() {
     let line = words("timeout | 60 | bin/orphanless-arm64 | --label | x");
     let is_launcher =
-        |path| Ancestor::new(&line, false).knowing_us_as(path).is_launcher(&words(OURS));
+        |path| Ancestor::new(&line, false).is_launcher(&Us::new([path, "--label", "x"]));
     assert_eq!(["bin/orphanless-arm64", "orphanless", "60"].map(is_launcher), [true, false, false]);
 }

@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use super::poller::Source;
 use crate::model::plan::Plan;
+use crate::platform::poller::Source;
 use crate::platform::{self, Handle, Poller};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,9 +13,6 @@ pub(crate) trait Files {
     /// The variables that tell a program where to put its temporary files.
     const TEMP_VARIABLES: &[&str];
 
-    /// The folder for temporary files that this process's environment names, as an absolute path.
-    fn temp_folder() -> PathBuf;
-
     /// A name that differs from user to user, and can be part of a file name.
     fn user_name() -> String;
 
@@ -27,13 +24,9 @@ pub(crate) trait Files {
         std::fs::canonicalize(path)
     }
 
-    /// The working folder, in its [canonical](Files::canonical) spelling.
-    fn working_folder() -> io::Result<PathBuf> {
-        std::env::current_dir()
-    }
-
-    /// A name for the working folder once that has been deleted, which no other folder shares.
-    fn deleted_working_folder() -> PathBuf;
+    /// The working folder, in its [canonical](Files::canonical) spelling. One that has been deleted
+    /// gets a name which no other folder shares.
+    fn working_folder() -> PathBuf;
 
     /// Who owns the folder at `path`, and whether others have access. `None` if it is no folder.
     fn inspect_folder(path: &Path) -> io::Result<Option<Access>>;

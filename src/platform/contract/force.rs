@@ -2,26 +2,22 @@
 
 use std::fmt::Debug;
 
-use super::tree::Containment;
+use super::job::Containment;
 use crate::model::identity::Identity;
 use crate::model::report::Report;
 use crate::model::stop::{Ask, Moment, Round};
 use crate::protocol::message::RunProcesses;
 
-/// The tree of a run whose supervisor is stuck or gone. An attempt to stop it is
-/// [`seize`](Force::seize), the ladder, and then [`judge`](Force::judge). What one attempt has
-/// learnt of the tree is kept for the next.
+/// The tree of a run whose supervisor is stuck or gone. What one attempt to stop it has learnt of
+/// the tree is kept for the next.
 pub(crate) trait Force: Containment + Debug + Send {
-    fn new(processes: &RunProcesses) -> Self;
+    /// `known` is what the supervisor or its record has said of survivors.
+    fn new(processes: &RunProcesses, known: &Report) -> Self;
 
-    /// Adds the survivors that a supervisor has reported.
-    fn learn_from(&mut self, report: &Report);
-
-    /// Keeps guard and supervisor from doing anything more.
-    fn seize(&mut self);
-
-    /// Kills guard and supervisor, and adds what was seen to `report`.
-    fn judge(&mut self, report: &mut Report);
+    /// One attempt. It keeps guard and supervisor from doing anything more while `climb` takes the
+    /// tree up the ladder. It ends with both killed, and adds what was seen to `report`. `climb`
+    /// returns whether it had to kill.
+    fn stop(&mut self, report: &mut Report, climb: impl FnOnce(&mut Self) -> bool);
 }
 
 /// The polite rung for what a [census](super::census::Census) has found of one run.

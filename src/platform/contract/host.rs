@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use crate::model::error::Error;
@@ -57,12 +58,13 @@ pub(crate) trait Host {
     /// executable again would run some other program's `main`.
     fn is_in_executable() -> bool;
 
-    /// Notes what the Rust runtime is about to change, and a provider is to inherit unchanged.
-    fn before_main();
+    /// Runs `init` before `main`. It first notes what the Rust runtime is about to change, and a
+    /// provider is to inherit unchanged.
+    fn before_main(init: fn());
 
-    /// Says whether it is certain that the program has started no thread. It matters only where a
-    /// guard forks, and must tell the program's threads from those of a library or an emulator.
-    fn vouch_for_no_thread(_is_certain: bool) {}
+    /// Runs `body`, and ends this process with the status that it returns. No code of the caller
+    /// runs again, and no exit handler. A signal that comes meanwhile waits until `body` asks for it.
+    fn exit_after(body: impl FnOnce() -> ExitStatus) -> !;
 
     /// The path that starts this executable again. It is refused for a program that has rights
     /// which its caller lacks.
@@ -89,22 +91,19 @@ pub(crate) trait Host {
     /// Makes `handles`, of which none is piped, this process's own, so that it can become the
     /// guard itself.
     fn take_over(handles: &Handles, plan: &mut Plan) -> Result<(), Error>;
+
+    /// Frees what the system keeps of a guard that is this process's child. The host's own code may
+    /// have done that, and another child may have got its pid. With the guard's `identity`, that
+    /// other child is never touched.
+    fn reap(guard: &platform::GuardProcess, identity: Option<Identity>, when: Reap);
 }
 
-/// A guard that is this process's child. The host's own code may have reaped it, and another child
-/// may have got its pid. No call here touches that other child.
-pub(crate) trait GuardProcess: Debug + Send + Sync {
-    /// Waits for a guard that is exiting or has exited, and reaps it.
-    fn reap(&self, guard: Identity);
-
-    /// Kills and reaps a guard that may still run. `guard` is `None` if it has never reported its
-    /// identity.
-    fn kill_and_reap(&self, guard: Option<Identity>);
-
-    /// Reaps the guard only if it has exited, on systems that have zombies. It does not block.
-    fn reap_if_exited(&self, _guard: Identity) {}
-
-    /// Reaps the first process of a shared run, which exits as soon as it has forked the real
-    /// guard.
-    fn let_go(&self) {}
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reap {
+    /// It is exiting or has exited, and is waited for.
+    AtItsExit,
+    /// It may still run, and is killed first.
+    AfterKill,
+    /// It is left alone if it still runs.
+    IfExited,
 }

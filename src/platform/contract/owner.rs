@@ -6,20 +6,26 @@ use crate::model::identity::{Identity, Pid};
 use crate::model::stop::Fate;
 use crate::platform::Poller;
 
+/// Which process is the owner.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Who {
+    Named(u32),
+    Parent,
+    /// The library's host, which has started this process and said that this is its pid.
+    Host(Pid),
+    /// The first ancestor that is no [launcher](crate::model::launcher). With `in_background` this
+    /// process is about to return while the run goes on, and the launchers are not watched.
+    BehindLaunchers {
+        in_background: bool,
+    },
+}
+
 /// The process whose end stops a tree, and the launchers in between, whose end does too.
 ///
 /// The watch is on the processes themselves, so a reused pid does not mislead it. If the owner has
 /// died before it was looked for, that is no error: it counts as gone from the start.
 pub(crate) trait WatchOwner: Sized {
-    /// Exactly the process `named`, or else the parent.
-    fn find(named: Option<u32>) -> io::Result<Self>;
-
-    /// The parent, if that is still the process `expected`. It is for a library's host.
-    fn parent_if(expected: Pid) -> io::Result<Self>;
-
-    /// The first ancestor that is no [launcher](crate::model::launcher). With `in_background` this
-    /// process is about to return while the run goes on, and the launchers are not watched.
-    fn behind_launchers(in_background: bool) -> io::Result<Self>;
+    fn find(who: Who) -> io::Result<Self>;
 
     /// The owner's pid, never a launcher's. `None` if there is no owner to watch.
     fn pid(&self) -> Option<Pid>;
@@ -33,7 +39,7 @@ pub(crate) trait WatchOwner: Sized {
 }
 
 /// Any number of processes, each watched by itself: the owners of a shared run. An exit makes
-/// [`Source::Owner`](super::poller::Source::Owner) due.
+/// [`Source::Owner`](crate::platform::poller::Source::Owner) due.
 pub(crate) trait ExitWatches: Default {
     /// Starts to watch `process`, and returns whether it still runs. Adding it again adds no second
     /// watch.

@@ -9,19 +9,17 @@ use std::time::Instant;
 
 use crate::model::identity::Identity;
 use crate::model::plan::Plan;
-use crate::model::signal::Signal;
 use crate::model::start_error::StartError;
-use crate::model::stop::{Caught, Progress};
-use crate::platform::{self, Channel, Owner, Poller, ProviderEnds, Tree};
+use crate::model::stop::Progress;
+use crate::platform::{self, Channel, Job, Owner, Poller, ProviderEnds};
 use crate::protocol::message::RunProcesses;
 use crate::protocol::run_id::RunId;
 
-/// All that the loop runs on. The poller already watches `tree`, `owner` and `pair`.
+/// All that the loop runs on. The poller already watches `job` and `owner`.
 pub(crate) struct Parts {
     pub poller: Poller,
-    pub tree: Tree,
+    pub job: Job,
     pub owner: Owner,
-    pub pair: platform::Pair,
     pub processes: RunProcesses,
     pub shared: Option<SharedPipes>,
     /// Whether the provider shares a shell's terminal, and gets its Ctrl-C.
@@ -68,47 +66,6 @@ pub(crate) enum Role {
     Unfit(io::Error),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PairNews {
-    Signal(Caught),
-    GuardLost,
-}
-
-/// The loop's side of the pair. In a guard that has taken over there is no other side.
-pub(crate) trait Pair {
-    /// The signals that have come since the last call, and the loss of the guard. A stop signal
-    /// that was inherited as ignored is not reported as a request to stop.
-    fn hear(&mut self, poller: &Poller) -> Vec<PairNews>;
-
-    /// If a terminal can send us a Ctrl-C, waits briefly so that one which has just been typed
-    /// reaches [`hear`](Pair::hear). Returns whether there is such a terminal.
-    fn await_keys(&mut self) -> bool;
-
-    /// Unlike [`hear`](Pair::hear), this consumes no signals.
-    fn guard_is_lost(&self) -> bool;
-
-    /// Keeps `progress` where the guard finds it after this process's death.
-    fn save(&self, progress: Progress);
-
-    /// Suspends the guard as `signal` has suspended the root, so that a shell sees its job stop.
-    /// `None` lets the guard go on. It does nothing where a root cannot be suspended.
-    fn mirror_suspension(&mut self, _signal: Option<Signal>) {}
-
-    /// Lets the process that the owner started exit with `status`.
-    fn detach(&mut self, status: ExitStatus, poller: &Poller);
-
-    /// Undoes a raw mode that a stopped provider has left on its terminal.
-    fn restore_terminal(&self);
-
-    /// Notes that the last line of the report is about to be written at `position`, so that a guard
-    /// which takes over does not write it twice. No signal is heard after this.
-    fn begin_last_words(&self, position: u64);
-
-    /// Has the guard exit with `status`, and returns how this process is to end. With `was_stopped`
-    /// a suspended guard is continued, since there may be nobody else left to do that.
-    fn leave(self, status: ExitStatus, was_stopped: bool) -> ExitStatus;
-}
-
 /// What a guard knows of a supervisor that was killed.
 pub(crate) struct Loss {
     pub death: Option<ExitStatus>,
@@ -125,15 +82,11 @@ pub(crate) enum Succession {
     Exit(ExitStatus),
     TakeOver(Loss, Box<Parts>),
     /// The supervisor was killed, and the guard could not set up a loop of its own.
-    LastResort(Loss, Box<Tree>, io::Error),
+    LastResort(Loss, Box<Job>, io::Error),
 }
 
 /// The guard's side of the pair. It holds none of the provider's streams.
 pub(crate) trait Guard {
-    /// Runs `body`, and ends this process with the status that it returns. No code of the caller
-    /// runs again.
-    fn become_guard(body: impl FnOnce() -> ExitStatus) -> !;
-
     /// Where there is no fork: `Some` in a process that a guard has started as its supervisor.
     fn summoned() -> Option<io::Result<Summoned>> {
         None
@@ -147,8 +100,8 @@ pub(crate) trait Guard {
     /// Makes two processes of this one, and returns in both, unless the supervisor is
     /// [summoned](Guard::summoned). `id` names the run after its guard.
     ///
-    /// In a background run there may be a third, which stands in for the guard until [`Pair::detach`].
-    /// A shared run leaves the process that has started it at once.
+    /// In a background run there may be a third, which stands in for the guard until the run
+    /// detaches. A shared run leaves the process that has started it at once.
     fn split(
         plan: &Plan,
         owner: Owner,

@@ -4,13 +4,13 @@ use std::fmt::Debug;
 use std::io;
 use std::time::Duration;
 
+use super::owner::Who;
 use crate::model::identity::Pid;
 use crate::platform::Bell;
 
 /// What is behind the public [`OwnerWatch`](crate::OwnerWatch). Any thread may ask it.
 pub(crate) trait SidecarWatch: Debug + Send + Sync + Sized {
-    /// Watches the process `named`, or else the parent.
-    fn new(named: Option<u32>) -> io::Result<Self>;
+    fn new(who: Who) -> io::Result<Self>;
 
     /// From now on the owner also counts as gone when the other end of stdin closes, if stdin is a
     /// pipe or socket. Stdin is never read.
@@ -23,7 +23,4 @@ pub(crate) trait SidecarWatch: Debug + Send + Sync + Sized {
 
     /// Waits until the owner may be gone, or `bell` has rung, or `limit` has passed.
     fn wait(&self, bell: Option<&Bell>, limit: Option<Duration>) -> io::Result<()>;
-
-    /// Ends this process without its exit handlers, which may need a lock that another thread has.
-    fn exit_now(code: u32) -> !;
 }

@@ -70,6 +70,16 @@ pub(crate) struct StreamNews {
     pub stderr_closed: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StreamState {
+    /// How soon the streams want their next turn without any event. Idle ones want none.
+    pub next_turn: Option<Duration>,
+    /// Whether a reader has yet to make room for output.
+    pub is_held_up: bool,
+    /// Whether every output has ended.
+    pub is_drained: bool,
+}
+
 /// No call blocks. A slow reader holds the provider back as a bare pipe would, in fixed memory.
 /// The default value has no streams, for a run that has started nothing or has been taken over.
 pub(crate) trait Streams: Default {
@@ -85,12 +95,7 @@ pub(crate) trait Streams: Default {
     /// Does a bounded amount of relaying.
     fn pump(&mut self, tap: &mut impl OutputTap, poller: &mut Poller) -> StreamNews;
 
-    /// Makes the next turn look at every stream, and not only at those that have had events, since
-    /// an event may not have been delivered yet.
-    fn catch_up(&mut self) {}
-
-    /// How soon it wants its next turn without any event. Idle streams want none.
-    fn next_turn(&self) -> Option<Duration>;
+    fn state(&self) -> StreamState;
 
     /// Closes the outputs that cannot be delivered, or with `discard` goes on reading them and
     /// throws the bytes away. Returns a message for each failure. A reader that has left is no
@@ -99,9 +104,6 @@ pub(crate) trait Streams: Default {
 
     /// This output no longer holds the provider back: what its reader does not take is discarded.
     fn abandon(&mut self, output: usize);
-
-    /// Whether a reader has yet to make room for output.
-    fn is_held_up(&self) -> bool;
 
     /// For when a background command returns while its run goes on. Each captured output gets what
     /// has been written so far and is then closed, and later output is
@@ -113,8 +115,6 @@ pub(crate) trait Streams: Default {
 
     /// The tree is gone: what it has written is all that there will be.
     fn begin_drain(&mut self, poller: &Poller);
-
-    fn is_drained(&self) -> bool;
 
     fn close(&mut self, poller: &Poller) -> ClosedStreams;
 }

@@ -1,7 +1,7 @@
 //! The way up from this process, past its launchers, to its owner.
 
 use crate::model::identity::Pid;
-use crate::model::launcher::Ancestor;
+use crate::model::launcher::{Ancestor, Us};
 use crate::platform::unix::sys::table::Process;
 use crate::platform::unix::sys::{os, process, signal};
 
@@ -15,8 +15,8 @@ pub(super) fn up_to_owner(in_background: bool) -> Vec<Pid> {
     if !in_background && signal::is_ignored(libc::SIGHUP) {
         return line;
     }
-    let ours: Vec<_> = std::env::args_os().skip(1).map(|it| it.to_string_lossy().into()).collect();
-    while let Some(launcher) = line.last().and_then(|&pid| as_launcher(pid, &ours)) {
+    let us = Us::new(std::env::args_os());
+    while let Some(launcher) = line.last().and_then(|&pid| as_launcher(pid, &us)) {
         let ends_here = has_given_us_a_terminal(&launcher)
             || (!in_background && was_started_by_nohup(&launcher));
         // A pid that is reused while we look could lead round in a circle.
@@ -32,16 +32,12 @@ fn inspect(pid: Pid) -> Option<Process> {
     (pid > 0).then(|| os::inspect(pid).ok().flatten())?
 }
 
-fn as_launcher(pid: Pid, ours: &[String]) -> Option<Process> {
+fn as_launcher(pid: Pid, us: &Us) -> Option<Process> {
     let process = inspect(pid)?;
     let arguments = os::arguments(pid).ok()?;
     let looks_like_its_parent = || os::arguments(process.parent).is_ok_and(|its| its == arguments);
     let is_fork = process.is_fork.unwrap_or_else(looks_like_its_parent);
-    let path = std::env::args_os().next().unwrap_or_default();
-    Ancestor::new(&arguments, is_fork)
-        .knowing_us_as(&path.to_string_lossy())
-        .is_launcher(ours)
-        .then_some(process)
+    Ancestor::new(&arguments, is_fork).is_launcher(us).then_some(process)
 }
 
 /// Whether our terminal differs from that of `ancestor`. A terminal multiplexer gives its children

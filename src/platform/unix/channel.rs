@@ -8,14 +8,14 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::poller::Poller;
 use super::sys::endpoint::{Endpoint, Wake};
 use super::sys::fd::{self, Kind, STDERR, Want};
 use super::sys::{os, process, uninterrupted};
 use super::terminal;
 use crate::model::plan::Plan;
 use crate::platform::contract::channel::{self as contract, Interest};
-use crate::platform::contract::poller::{Poller as _, Source};
+use crate::platform::poller::Poller;
+use crate::platform::poller::Source;
 
 #[derive(Debug)]
 pub(crate) struct Channel {

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use super::poller::Poller;
 use super::sys::fd::{self, Want};
 use super::sys::os::ProcessEvents;
 use super::sys::{backend, process, table};
 use crate::model::identity::Identity;
 use crate::platform::contract::owner as contract;
-use crate::platform::contract::poller::Source;
+use crate::platform::poller::Poller;
+use crate::platform::poller::Source;
 
 /// With up to this many watches the usual limit on descriptors is enough. The limit is raised only
 /// past it, because the stop hook inherits the raised limit.

@@ -17,10 +17,6 @@ pub(crate) struct Files;
 impl contract::Files for Files {
     const TEMP_VARIABLES: &[&str] = &["TMPDIR"];
 
-    fn temp_folder() -> PathBuf {
-        Some(std::env::temp_dir()).filter(|it| it.is_absolute()).unwrap_or_else(|| "/tmp".into())
-    }
-
     fn user_name() -> String {
         process::own_user().to_string()
     }
@@ -29,13 +25,8 @@ impl contract::Files for Files {
         format!("/tmp/orphanless-{}", process::own_user()).into()
     }
 
-    /// Inode numbers are reused, so the folder's time of creation is part of the name.
-    fn deleted_working_folder() -> PathBuf {
-        let Ok(folder) = fs::metadata(".") else { return PathBuf::new() };
-        let born =
-            folder.created().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-        let born = born.unwrap_or_default().as_nanos();
-        format!("(deleted folder {:x}-{:x}-{born:x})", folder.dev(), folder.ino()).into()
+    fn working_folder() -> PathBuf {
+        std::env::current_dir().unwrap_or_else(|_| deleted_working_folder())
     }
 
     fn inspect_folder(path: &Path) -> io::Result<Option<Access>> {
@@ -116,4 +107,12 @@ impl contract::Files for Files {
     fn try_lock(file: &File) -> io::Result<bool> {
         fd::try_lock(file)
     }
+}
+
+/// Inode numbers are reused, so the folder's time of creation is part of the name.
+fn deleted_working_folder() -> PathBuf {
+    let Ok(folder) = fs::metadata(".") else { return PathBuf::new() };
+    let born = folder.created().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+    let born = born.unwrap_or_default().as_nanos();
+    format!("(deleted folder {:x}-{:x}-{born:x})", folder.dev(), folder.ino()).into()
 }

@@ -5,14 +5,17 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use super::connection::Connection;
 use super::sys::fd::{self, Kind, STDERR, STDIN};
-use super::sys::{launch, os, process, startup, table, threads};
+use super::sys::{launch, os, process, signal, startup, table, threads};
 use crate::model::error::Error;
 use crate::model::identity::{Identity, Pid};
 use crate::model::plan::Plan;
-use crate::platform::contract::host::{self as contract, HOST_VARIABLE, Handles, Started, Stream};
+use crate::platform::contract::host::{
+    self as contract, HOST_VARIABLE, Handles, Reap, Started, Stream,
+};
 use crate::protocol::run_id::ID_VARIABLE;
 
 pub(crate) struct Host;
@@ -28,12 +31,17 @@ impl contract::Host for Host {
         os::is_in_executable()
     }
 
-    fn before_main() {
+    fn before_main(init: fn()) {
         startup::note_inherited();
+        // Any thread that is there already belongs to a preloaded library or an emulator.
+        threads::vouch_for_none(true);
+        init();
+        threads::vouch_for_none(false);
     }
 
-    fn vouch_for_no_thread(is_certain: bool) {
-        threads::vouch_for_none(is_certain);
+    fn exit_after(body: impl FnOnce() -> ExitStatus) -> ! {
+        signal::block_all();
+        process::run_to_the_end(body)
     }
 
     fn own_executable() -> io::Result<PathBuf> {
@@ -110,6 +118,18 @@ impl contract::Host for Host {
         let moves = Descriptors::new(handles)?.moves;
         let redirect = |(from, number): &(OwnedFd, RawFd)| fd::redirect(*number, from.as_fd());
         moves.iter().try_for_each(redirect).map_err(Error::while_trying("set up the streams"))
+    }
+
+    fn reap(&GuardProcess(pid): &GuardProcess, identity: Option<Identity>, when: Reap) {
+        // That can happen in a host that ignores SIGCHLD or reaps every child.
+        let is_reused = || identity.is_some_and(|it| table::is_reused(Identity { pid, ..it }));
+        let is_seen = || os::inspect(pid).ok().flatten().map(|it| it.identity()) == identity;
+        match when {
+            Reap::AtItsExit if !is_reused() => drop(process::reap(pid)),
+            Reap::AfterKill if !is_reused() => process::kill_and_reap(pid),
+            Reap::IfExited if is_seen() => drop(process::try_reap(pid)),
+            Reap::AtItsExit | Reap::AfterKill | Reap::IfExited => {}
+        }
     }
 }
 
@@ -209,35 +229,3 @@ impl Descriptors {
 
 #[derive(Debug)]
 pub(crate) struct GuardProcess(Pid);
-
-impl GuardProcess {
-    /// Whether another process has the guard's pid now. That can happen in a host that ignores
-    /// SIGCHLD or reaps every child.
-    fn is_replaced(&self, guard: Identity) -> bool {
-        table::is_reused(Identity { pid: self.0, ..guard })
-    }
-}
-
-impl contract::GuardProcess for GuardProcess {
-    fn reap(&self, guard: Identity) {
-        if !self.is_replaced(guard) {
-            let _reaped_already = process::reap(self.0);
-        }
-    }
-
-    fn kill_and_reap(&self, guard: Option<Identity>) {
-        if !guard.is_some_and(|guard| self.is_replaced(guard)) {
-            process::kill_and_reap(self.0);
-        }
-    }
-
-    fn reap_if_exited(&self, guard: Identity) {
-        if os::inspect(self.0).is_ok_and(|seen| seen.is_some_and(|seen| seen.identity() == guard)) {
-            let _left_if_it_still_runs = process::try_reap(self.0);
-        }
-    }
-
-    fn let_go(&self) {
-        let _reaped_already = process::reap(self.0);
-    }
-}

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use super::ancestors;
 use crate::model::identity::Pid;
 use crate::model::stop::Fate;
-use crate::platform::contract::owner::WatchOwner;
+use crate::platform::contract::owner::{WatchOwner, Who};
 use crate::platform::unix::sys::fd::{self, STDERR, STDIN, STDOUT};
 use crate::platform::unix::sys::watch::ExitWatch;
 use crate::platform::unix::sys::{os, process};
@@ -63,24 +63,20 @@ impl Owner {
 }
 
 impl WatchOwner for Owner {
-    fn find(named: Option<u32>) -> io::Result<Owner> {
-        match named {
-            Some(pid) => Owner::watch(&[pid as Pid]),
-            None => Owner::of_ancestors(&[process::parent_pid()], 0),
+    fn find(who: Who) -> io::Result<Owner> {
+        match who {
+            Who::Named(pid) => Owner::watch(&[pid as Pid]),
+            Who::Parent => Owner::of_ancestors(&[process::parent_pid()], 0),
+            Who::Host(_) if process::parent_pid() == 0 => Ok(Owner::OutOfSight),
+            Who::Host(host) => {
+                let owner = Owner::watch(&[host])?;
+                Ok(if process::parent_pid() == host { owner } else { Owner::Gone })
+            }
+            Who::BehindLaunchers { in_background } => {
+                let line = ancestors::up_to_owner(in_background);
+                Owner::of_ancestors(&line, if in_background { line.len() - 1 } else { 0 })
+            }
         }
-    }
-
-    fn parent_if(expected: Pid) -> io::Result<Owner> {
-        if process::parent_pid() == 0 {
-            return Ok(Owner::OutOfSight);
-        }
-        let owner = Owner::watch(&[expected])?;
-        Ok(if process::parent_pid() == expected { owner } else { Owner::Gone })
-    }
-
-    fn behind_launchers(in_background: bool) -> io::Result<Owner> {
-        let line = ancestors::up_to_owner(in_background);
-        Owner::of_ancestors(&line, if in_background { line.len() - 1 } else { 0 })
     }
 
     fn pid(&self) -> Option<Pid> {

@@ -12,10 +12,8 @@ use super::connection::{Bell, wait_to_read};
 use super::owner::Owner;
 use super::sys::endpoint::{Endpoint, Wake};
 use super::sys::fd::{self, STDIN};
-use super::sys::process;
 use crate::model::identity::Pid;
-use crate::model::native;
-use crate::platform::contract::owner::WatchOwner as _;
+use crate::platform::contract::owner::{WatchOwner as _, Who};
 use crate::platform::contract::sidecar as contract;
 
 #[derive(Debug)]
@@ -29,8 +27,8 @@ pub(crate) struct SidecarWatch {
 }
 
 impl contract::SidecarWatch for SidecarWatch {
-    fn new(named: Option<u32>) -> io::Result<SidecarWatch> {
-        let (owner, poll) = (Owner::find(named)?, Poll::new()?);
+    fn new(who: Who) -> io::Result<SidecarWatch> {
+        let (owner, poll) = (Owner::find(who)?, Poll::new()?);
         if let Some(fd) = owner.descriptor() {
             poll.registry().register(
                 &mut SourceFd(&fd.as_raw_fd()),
@@ -81,10 +79,6 @@ impl contract::SidecarWatch for SidecarWatch {
 
     fn wait(&self, bell: Option<&Bell>, limit: Option<Duration>) -> io::Result<()> {
         wait_to_read(bell.map(AsFd::as_fd).into_iter().chain([self.as_fd()]), limit)
-    }
-
-    fn exit_now(code: u32) -> ! {
-        process::exit_as(native::exited_with(code))
     }
 }
 

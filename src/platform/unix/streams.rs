@@ -4,10 +4,9 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use mio::Registry;
 use mio::event::Event;
+use mio::{Registry, Token};
 
-use super::poller::{End, Poller, stream_tokens};
 use super::relay::{GATHER, NoTap, Relay, Tap};
 use super::sys::endpoint::{Endpoint, Wake};
 use super::sys::fd::{self, Kind, STDERR, STDIN, STDOUT};
@@ -17,8 +16,10 @@ use crate::model::identity::Pid;
 use crate::model::plan::Plan;
 use crate::model::policy::{Lifetime, StdioMode};
 use crate::platform::contract::pair::SharedPipes;
-use crate::platform::contract::poller::Poller as _;
-use crate::platform::contract::streams::{self as contract, ClosedStreams, OutputTap, StreamNews};
+use crate::platform::contract::streams::{
+    self as contract, ClosedStreams, OutputTap, StreamNews, StreamState,
+};
+use crate::platform::poller::{FIRST_FREE_TOKEN, Poller, Source};
 
 const OUTPUT_NAMES: [&str; 2] = ["stdout", "stderr"];
 /// How often a loaded relay is asked whether the load has passed.
@@ -86,6 +87,22 @@ impl<T: OutputTap> Tap for TapOf<'_, T> {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum End {
+    Source,
+    Sink,
+}
+
+/// The tokens of the source and the sink of the standard stream `number`.
+fn stream_tokens(number: usize) -> [Token; 2] {
+    [0, 1].map(|end| Token(FIRST_FREE_TOKEN + 2 * number + end))
+}
+
+fn stream_of(token: Token) -> Option<(usize, End)> {
+    let index = token.0.checked_sub(FIRST_FREE_TOKEN)?;
+    Some((index / 2, if index % 2 == 0 { End::Source } else { End::Sink }))
+}
+
 fn shared(number: RawFd, kind: Kind) -> io::Result<Endpoint> {
     Ok(Endpoint::shared(fd::duplicate(number)?, kind))
 }
@@ -135,7 +152,15 @@ impl Streams {
         self.watched_input.as_ref().is_some_and(|input| fd::has_hung_up(input.as_fd()))
     }
 
-    fn note(&mut self, number: usize, end: End, event: &Event) {
+    /// Looks at the streams that have had no event too, since one may not have been delivered yet.
+    fn catch_up(&mut self) {
+        self.input_hung_up |= self.watched_input_has_hung_up()
+            || self.input.as_ref().is_some_and(Relay::source_has_hung_up);
+        self.outputs().for_each(Relay::wake);
+    }
+
+    fn note(&mut self, event: &Event) {
+        let Some((number, end)) = stream_of(event.token()) else { return };
         // mio reports a socket's shutdown as a close only if the socket is also watched for input.
         // One that is watched for its hang-up alone has to be asked.
         self.input_hung_up |= (number, end) == (0, End::Source)
@@ -149,6 +174,10 @@ impl Streams {
         };
         let Some(relay) = relay else { return };
         relay.wake();
+        // An empty pipe that has lost its writers needs no read, and so no memory to read into.
+        if end == End::Source && event.is_read_closed() && !event.is_readable() {
+            relay.end_after_queued();
+        }
         // Not `is_read_closed`: a reader may shut down its sending side and go on reading.
         if end == End::Sink && event.is_write_closed() {
             relay.note_closed_reader();
@@ -246,8 +275,11 @@ impl contract::Streams for Streams {
     }
 
     fn pump(&mut self, tap: &mut impl OutputTap, poller: &mut Poller) -> StreamNews {
+        if poller.take(Source::Streams) {
+            self.catch_up();
+        }
         self.let_batches_gather();
-        poller.take_stream_events(|number, end, event| self.note(number, end, event));
+        poller.take_events(|event| self.note(event));
         let input_failure = self.pump_input(poller.registry());
         for (output, relay) in self.outputs.iter_mut().enumerate() {
             let Some(relay) = relay else { continue };
@@ -277,17 +309,14 @@ impl contract::Streams for Streams {
         }
     }
 
-    fn catch_up(&mut self) {
-        self.input_hung_up |= self.watched_input_has_hung_up()
-            || self.input.as_ref().is_some_and(Relay::source_has_hung_up);
-        self.outputs().for_each(Relay::wake);
-    }
-
-    fn next_turn(&self) -> Option<Duration> {
-        if self.all().any(Relay::is_runnable) {
-            return Some(Duration::ZERO);
+    fn state(&self) -> StreamState {
+        let until_rest = self.rest_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let is_runnable = self.all().any(Relay::is_runnable);
+        StreamState {
+            next_turn: if is_runnable { Some(Duration::ZERO) } else { until_rest },
+            is_held_up: self.outputs.iter().flatten().any(Relay::is_held_up),
+            is_drained: self.outputs.iter().chain(&self.endings).flatten().all(Relay::has_ended),
         }
-        self.rest_at.map(|at| at.saturating_duration_since(Instant::now()))
     }
 
     fn end_broken_outputs(&mut self, discard: bool, poller: &Poller) -> Vec<String> {
@@ -306,10 +335,6 @@ impl contract::Streams for Streams {
     fn abandon(&mut self, output: usize) {
         let relays = self.outputs.get_mut(output).into_iter().chain(self.endings.get_mut(output));
         relays.flatten().for_each(Relay::abandon);
-    }
-
-    fn is_held_up(&self) -> bool {
-        self.outputs.iter().flatten().any(Relay::is_held_up)
     }
 
     fn detach(&mut self, tap: &mut impl OutputTap, poller: &Poller) -> bool {
@@ -337,10 +362,6 @@ impl contract::Streams for Streams {
         self.input.take().iter_mut().for_each(|input| input.close(poller.registry()));
         self.watched_input.take().into_iter().for_each(|input| input.close(poller.registry()));
         self.outputs().for_each(Relay::end_after_queued);
-    }
-
-    fn is_drained(&self) -> bool {
-        self.outputs.iter().chain(&self.endings).flatten().all(Relay::has_ended)
     }
 
     fn close(&mut self, poller: &Poller) -> ClosedStreams {

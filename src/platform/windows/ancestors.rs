@@ -6,7 +6,7 @@ use std::io;
 use super::processes::{Parent, parent_of};
 use super::sys::process::Process;
 use super::{command_line, msys};
-use crate::model::launcher::Ancestor;
+use crate::model::launcher::{Ancestor, Us};
 
 /// One wait takes at most 64 handles, and the launchers' handles share it with others.
 const MOST_LAUNCHERS: usize = 32;
@@ -14,11 +14,7 @@ const MOST_LAUNCHERS: usize = 32;
 /// The launchers, nearest first, and the parent of the last of them. An ancestor that cannot be
 /// inspected does not count as a launcher.
 pub(super) fn up_to_owner(in_background: bool) -> io::Result<(Vec<Process>, Parent)> {
-    let walk = Walk {
-        ours: std::env::args_os().skip(1).map(|it| it.to_string_lossy().into()).collect(),
-        in_background,
-        msys: OnceCell::new(),
-    };
+    let walk = Walk { us: Us::new(std::env::args_os()), in_background, msys: OnceCell::new() };
     let (mut launchers, mut next) = (Vec::new(), parent_of(&Process::own()?)?);
     loop {
         let process = match next {
@@ -35,8 +31,7 @@ pub(super) fn up_to_owner(in_background: bool) -> io::Result<(Vec<Process>, Pare
 }
 
 struct Walk {
-    /// Our own arguments.
-    ours: Vec<String>,
+    us: Us,
     in_background: bool,
     /// Reading this table means running `ps`, so it is read once, and only where the parents that
     /// Windows knows are not enough.
@@ -54,9 +49,7 @@ impl Walk {
             if parent.command_line().is_ok_and(|its| its == line));
         let words = command_line::split(&line);
         let arguments: Vec<_> = words.iter().map(|word| word.as_encoded_bytes()).collect();
-        let path = std::env::args_os().next().unwrap_or_default();
-        let ancestor = Ancestor::new(&arguments, is_fork).knowing_us_as(&path.to_string_lossy());
-        let is_launcher = ancestor.is_launcher(&self.ours);
+        let is_launcher = Ancestor::new(&arguments, is_fork).is_launcher(&self.us);
         if msys::folder_of(process).is_none() {
             return is_launcher.then_some(above).transpose();
         }

@@ -7,16 +7,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::names::object_name;
-use super::poller::Poller;
 use super::processes::Processes;
+use super::sys::event::Wake;
 use super::sys::pipe::{CAPACITY, Pipe};
 use super::sys::stream::{self, Kind};
 use super::sys::{console, event, inherited, listener};
 use super::writer::Writer;
 use crate::model::plan::Plan;
 use crate::platform::contract::channel::{self as contract, Interest};
-use crate::platform::contract::poller::Source;
 use crate::platform::contract::processes::Processes as _;
+use crate::platform::poller::Poller;
+use crate::platform::poller::Source;
 
 #[derive(Debug)]
 pub(crate) struct Channel {
@@ -128,8 +129,8 @@ impl contract::Channel for Channel {
             return Ok(());
         }
         match &mut self.way {
-            Way::Pipe(pipe) => pipe.wake_with(&poller.wake_for(source))?,
-            Way::Stream { writer, .. } => writer.wake_with(&poller.wake_for(source)),
+            Way::Pipe(pipe) => pipe.wake_with(&Wake::new(poller.waker(source)))?,
+            Way::Stream { writer, .. } => writer.wake_with(&Wake::new(poller.waker(source))),
             Way::File(_) => {}
         }
         Ok(())
@@ -183,7 +184,7 @@ pub(crate) struct Listener([listener::Listener; 2]);
 
 impl contract::Listener for Listener {
     fn listen(_: &Path, name: &str, poller: &Poller) -> io::Result<Listener> {
-        let wake = poller.wake_for(Source::Peers);
+        let wake = Wake::new(poller.waker(Source::Peers));
         let bind = |name: &str| listener::Listener::bind(name, Some(&wake));
         Ok(Listener([bind(name)?, bind(&object_name(Processes::own()))?]))
     }

@@ -2,7 +2,7 @@
 
 use super::names::object_name;
 use super::processes::Processes;
-use super::sys::job::Job;
+use super::sys::job::JobObject;
 use super::sys::listener::Listener;
 use super::sys::process::Process;
 use super::sys::{pipe, tcp};
@@ -13,12 +13,12 @@ impl Diagnosis {
     /// Tries each mechanism. This process is left as it was.
     pub fn of_this_system() -> Diagnosis {
         let name = format!("trial-{}", object_name(Processes::own()));
-        let job = Job::for_tree(&name);
+        let job = JobObject::for_tree(&name);
         let tried = [
             ("job-objects", job.is_ok(), "no provider can be started"),
             (
                 "named-jobs",
-                Job::open(&name).is_ok(),
+                JobObject::open(&name).is_ok(),
                 "a run inside a run is stopped like any other process, and the verdict of a forced \
                  close is `unverifiable`",
             ),

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::io;
 use std::os::windows::io::AsHandle;
 
-use super::poller::Poller;
 use super::processes;
-use super::sys::event::Watch;
+use super::sys::event::{Wake, Watch};
 use super::sys::process::Process;
 use crate::model::identity::Identity;
 use crate::platform::contract::owner as contract;
-use crate::platform::contract::poller::Source;
+use crate::platform::poller::Poller;
+use crate::platform::poller::Source;
 
 #[derive(Debug, Default)]
 pub(crate) struct ExitWatches(HashMap<Identity, (Watch, Process)>);
@@ -18,7 +18,7 @@ pub(crate) struct ExitWatches(HashMap<Identity, (Watch, Process)>);
 impl contract::ExitWatches for ExitWatches {
     fn add(&mut self, identity: Identity, poller: &Poller) -> io::Result<bool> {
         let Some(process) = processes::find(identity)? else { return Ok(false) };
-        let watch = Watch::new(process.as_handle(), &poller.wake_for(Source::Owner))?;
+        let watch = Watch::new(process.as_handle(), &Wake::new(poller.waker(Source::Owner)))?;
         self.0.insert(identity, (watch, process));
         Ok(true)
     }

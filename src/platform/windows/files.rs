@@ -28,10 +28,6 @@ pub(crate) struct Files;
 impl contract::Files for Files {
     const TEMP_VARIABLES: &[&str] = &["TEMP", "TMP"];
 
-    fn temp_folder() -> PathBuf {
-        std::env::temp_dir()
-    }
-
     fn user_name() -> String {
         security::own_user().unwrap_or_default()
     }
@@ -45,15 +41,11 @@ impl contract::Files for Files {
         }
     }
 
-    fn working_folder() -> io::Result<PathBuf> {
-        // Windows keeps the working folder as the user typed it, in any letter case or as a short
-        // name.
-        std::env::current_dir().map(|folder| Files::canonical(&folder).unwrap_or(folder))
-    }
-
-    /// A working folder cannot be deleted here.
-    fn deleted_working_folder() -> PathBuf {
-        PathBuf::new()
+    /// Windows keeps it as the user typed it, in any letter case or as a short name. It cannot be
+    /// deleted here.
+    fn working_folder() -> PathBuf {
+        let folder = std::env::current_dir().unwrap_or_default();
+        Files::canonical(&folder).unwrap_or(folder)
     }
 
     fn canonical(path: &Path) -> io::Result<PathBuf> {

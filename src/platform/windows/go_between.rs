@@ -15,7 +15,7 @@ use super::environment::Environment;
 use super::names::object_name;
 use super::role::{ROLE_VARIABLE, Role};
 use super::streams::open_null;
-use super::sys::job::Job;
+use super::sys::job::JobObject;
 use super::sys::process::Process;
 use super::sys::spawn::{Console, Lineage, Spawn};
 use super::sys::{event, table, this};
@@ -34,7 +34,7 @@ pub(super) fn start_guard(
     let mut environment = Role::GoBetween.environment("");
     environment.set(HOST_VARIABLE, summons);
     environment.remove(ID_VARIABLE);
-    let (job, outer) = (Job::for_one_process()?, outermost_supervisor());
+    let (job, outer) = (JobObject::for_one_process()?, outermost_supervisor());
     let start = |lineage| {
         let spawn = Spawn {
             executable: program,
@@ -67,7 +67,7 @@ pub(super) fn start_guard(
 fn outermost_supervisor() -> Option<Process> {
     let around_us = table::rows().ok()?.into_iter().filter_map(|row| {
         let supervisor = Identity { pid: row.pid as Pid, start: row.start };
-        let members = Job::open(&object_name(supervisor)).ok()?.pids().ok()?;
+        let members = JobObject::open(&object_name(supervisor)).ok()?.pids().ok()?;
         members.contains(&std::process::id()).then_some((members.len(), supervisor))
     });
     processes::find(around_us.max()?.1).ok()??.as_parent().ok()
@@ -80,7 +80,7 @@ pub(super) fn serve() -> u32 {
         environment.remove(ROLE_VARIABLE);
         // Windows creates a process suspended and then resumes it. If we were killed in between it
         // would stay suspended for ever, so it starts in a job that would kill it with us.
-        let (cradle, null) = (Job::unnamed()?, open_null()?);
+        let (cradle, null) = (JobObject::unnamed()?, open_null()?);
         let spawn = Spawn {
             executable: &std::env::current_exe()?,
             command_line: &this::command_line(),

@@ -6,7 +6,7 @@ use std::io;
 use std::os::windows::io::{AsHandle, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -21,11 +21,15 @@ use super::sys::stream::{self, Kind};
 use super::sys::{event, inherited, pipe, this};
 use crate::model::error::Error;
 use crate::model::identity::{Identity, Pid};
+use crate::model::native;
 use crate::model::plan::Plan;
-use crate::platform::contract::host::{self as contract, HOST_VARIABLE, Handles, Started, Stream};
+use crate::platform::contract::host::{
+    self as contract, HOST_VARIABLE, Handles, Reap, Started, Stream,
+};
 
 /// A program that has not called back by then is no supervisor. It is long, for a loaded machine.
 const CALL_LIMIT: Duration = Duration::from_secs(20);
+const FAILURE: u32 = 125;
 const EXIT_LIMIT: Duration = Duration::from_secs(1);
 
 /// The main thread's id, noted only if we were called before `main`. The thread has no name by
@@ -48,8 +52,13 @@ impl contract::Host for Host {
         this::is_in_executable()
     }
 
-    fn before_main() {
+    fn before_main(init: fn()) {
         MAIN_THREAD.store(this::thread_id(), Ordering::Relaxed);
+        init();
+    }
+
+    fn exit_after(body: impl FnOnce() -> ExitStatus) -> ! {
+        this::exit_now(native::code_of(body()).unwrap_or(FAILURE))
     }
 
     fn own_executable() -> io::Result<PathBuf> {
@@ -98,7 +107,7 @@ impl contract::Host for Host {
                 Ok(Started { guard, connection, pipes })
             }
             Err(error) => {
-                contract::GuardProcess::kill_and_reap(&guard, None);
+                Host::reap(&guard, None, Reap::AfterKill);
                 Err(failed()(error))
             }
         }
@@ -128,6 +137,19 @@ impl contract::Host for Host {
         };
         let mut streams = handles.streams.into_iter().enumerate();
         streams.try_for_each(redirect).map_err(Error::while_trying("set up the streams"))
+    }
+
+    /// There are no zombies here. But until its exit a guard keeps its working folder from being
+    /// removed, so that is waited for.
+    fn reap(GuardProcess(guard): &GuardProcess, _: Option<Identity>, when: Reap) {
+        let is_exiting = match when {
+            Reap::AtItsExit => true,
+            Reap::AfterKill => guard.terminate(KILLED).is_ok(),
+            Reap::IfExited => false,
+        };
+        if is_exiting {
+            let _exits_anyway = event::wait_any(&[guard.as_handle()], Some(EXIT_LIMIT));
+        }
     }
 }
 
@@ -163,20 +185,6 @@ fn await_call(listener: &mut Listener, guard: Option<&Process>) -> io::Result<Co
     Connection::new(pipe.ok_or_else(|| io::Error::other("it did not answer as a supervisor does"))?)
 }
 
-/// There are no zombies here, and the handle keeps the pid from being reused.
+/// The handle keeps the pid from being reused.
 #[derive(Debug)]
 pub(crate) struct GuardProcess(Process);
-
-impl contract::GuardProcess for GuardProcess {
-    /// Waits for the exit, because until then the guard keeps its working folder from being
-    /// removed.
-    fn reap(&self, _: Identity) {
-        let _exits_anyway = event::wait_any(&[self.0.as_handle()], Some(EXIT_LIMIT));
-    }
-
-    fn kill_and_reap(&self, _: Option<Identity>) {
-        if self.0.terminate(KILLED).is_ok() {
-            let _exits_anyway = event::wait_any(&[self.0.as_handle()], Some(EXIT_LIMIT));
-        }
-    }
-}

@@ -10,7 +10,7 @@ use std::os::windows::io::AsHandle;
 use std::path::PathBuf;
 
 use super::names::{KILLED, identity_of, name_of};
-use super::sys::job::Job;
+use super::sys::job::JobObject;
 use super::sys::process::Process;
 use super::sys::{fs, text, usage};
 use crate::model::identity::Identity;
@@ -32,7 +32,7 @@ enum Member {
 
 #[derive(Debug)]
 pub(crate) struct Members {
-    job: Job,
+    job: JobObject,
     known: BTreeMap<u32, Member>,
     is_empty: bool,
     console_host: PathBuf,
@@ -41,7 +41,7 @@ pub(crate) struct Members {
 }
 
 impl Members {
-    pub fn of(job: Job) -> Members {
+    pub fn of(job: JobObject) -> Members {
         let console_host = fs::system_folder().unwrap_or_default().join("conhost.exe");
         let (known, used_by_ended) = (BTreeMap::new(), Usage::default());
         Members { job, known, is_empty: false, console_host, used_by_ended }
@@ -53,7 +53,7 @@ impl Members {
         self.known.extend(copy.map(|root| (root.pid(), Member::Program(root))));
     }
 
-    pub fn job(&self) -> &Job {
+    pub fn job(&self) -> &JobObject {
         &self.job
     }
 

@@ -9,7 +9,7 @@ use super::processes::{Parent, parent_of};
 use super::sys::process::Process;
 use crate::model::identity::Pid;
 use crate::model::stop::Fate;
-use crate::platform::contract::owner::WatchOwner;
+use crate::platform::contract::owner::{WatchOwner, Who};
 
 #[derive(Debug)]
 pub(crate) enum Owner {
@@ -45,28 +45,25 @@ impl Owner {
 }
 
 impl WatchOwner for Owner {
-    fn find(named: Option<u32>) -> io::Result<Owner> {
-        let owner = match named {
-            Some(pid) => Process::open(pid)?.map_or(Parent::Gone, Parent::Known),
-            None => parent_of(&Process::own()?)?,
-        };
-        Ok(Owner::of(Vec::new(), owner))
-    }
-
-    /// Windows never gives a process another parent, so a different pid does not mean that the host
-    /// has died.
-    fn parent_if(expected: Pid) -> io::Result<Owner> {
-        let owner = Owner::find(None)?;
-        match owner.pid() {
-            // The host has started us through a shim.
-            Some(pid) if pid != expected => Owner::find(Some(expected as u32)),
-            _ => Ok(owner),
+    fn find(who: Who) -> io::Result<Owner> {
+        match who {
+            Who::Named(pid) => {
+                Ok(Owner::of(Vec::new(), Process::open(pid)?.map_or(Parent::Gone, Parent::Known)))
+            }
+            Who::Parent => Ok(Owner::of(Vec::new(), parent_of(&Process::own()?)?)),
+            Who::Host(host) => match Owner::find(Who::Parent)? {
+                // Windows never gives a process another parent, so a different pid does not mean
+                // that the host has died. It has started us through a shim.
+                parent if parent.pid().is_some_and(|pid| pid != host) => {
+                    Owner::find(Who::Named(host as u32))
+                }
+                parent => Ok(parent),
+            },
+            Who::BehindLaunchers { in_background } => {
+                let (launchers, top) = ancestors::up_to_owner(in_background)?;
+                Ok(Owner::of(if in_background { Vec::new() } else { launchers }, top))
+            }
         }
-    }
-
-    fn behind_launchers(in_background: bool) -> io::Result<Owner> {
-        let (launchers, top) = ancestors::up_to_owner(in_background)?;
-        Ok(Owner::of(if in_background { Vec::new() } else { launchers }, top))
     }
 
     fn pid(&self) -> Option<Pid> {

@@ -5,7 +5,7 @@ use std::io;
 use super::members::Members;
 use super::names::{KILLED, identity_of, name_of, object_name};
 use super::sys;
-use super::sys::job::Job;
+use super::sys::job::JobObject;
 use super::sys::process::Process;
 use super::sys::table::start_in_table;
 use crate::model::identity::{Identity, Pid, PidScope};
@@ -53,7 +53,7 @@ impl contract::Processes for Processes {
 
     fn members_of(runs: &[&RunProcesses]) -> Vec<Option<Vec<Identity>>> {
         let of_one = |run: &&RunProcesses| {
-            let mut members = Members::of(Job::open(&object_name(run.supervisor)).ok()?);
+            let mut members = Members::of(JobObject::open(&object_name(run.supervisor)).ok()?);
             members.look().ok()?;
             let closed = members.closed().map(|pid| Identity::unverified(pid as Pid));
             Some(members.identities().into_iter().chain(closed).collect())

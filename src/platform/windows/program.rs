@@ -10,7 +10,7 @@ use windows_sys::Win32::Foundation::ERROR_DIRECTORY;
 use super::environment::Environment;
 use super::role::ROLE_VARIABLE;
 use super::sys::inherited::Descriptors;
-use super::sys::job::Job;
+use super::sys::job::JobObject;
 use super::sys::process::Process;
 use super::sys::spawn::{Console, Lineage, Spawn};
 use super::sys::{self, fs, this};
@@ -92,7 +92,7 @@ impl Program {
 
     pub fn start(
         &self,
-        job: &Job,
+        job: &JobObject,
         console: Console,
         streams: [Option<BorrowedHandle<'_>>; 3],
         descriptors: Option<&Descriptors>,
@@ -107,7 +107,7 @@ impl Program {
             console,
             may_hide_windows: self.may_hide_windows,
             lineage: Lineage::Ours,
-            jobs: &[job, &Job::with_way_out()?],
+            jobs: &[job, &JobObject::with_way_out()?],
         };
         spawn.start()
     }

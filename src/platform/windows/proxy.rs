@@ -7,7 +7,7 @@ use super::context;
 use super::names::object_name;
 use super::streams::open_null;
 use super::sys::event::Wake;
-use super::sys::job::Job;
+use super::sys::job::JobObject;
 use super::sys::{console, inherited, tcp};
 use crate::model::signal::Signal;
 use crate::platform::contract::proxy as contract;
@@ -33,7 +33,7 @@ impl contract::Proxy for Proxy {
     }
 
     fn has_listener(run: &RunProcesses) -> io::Result<bool> {
-        let members = Job::open(&object_name(run.supervisor))?.pids()?;
+        let members = JobObject::open(&object_name(run.supervisor))?.pids()?;
         Ok(tcp::listeners()?.iter().any(|(_, pid)| members.contains(pid)))
     }
 }

@@ -9,10 +9,10 @@ use super::connection::Bell;
 use super::owner::Owner;
 use super::streams::hang_up::HangUpWatch;
 use super::sys::event::{self, EventObject, Wake, Watch};
+use super::sys::inherited;
 use super::sys::stream::{self, Kind};
-use super::sys::{inherited, this};
 use crate::model::identity::Pid;
-use crate::platform::contract::owner::WatchOwner as _;
+use crate::platform::contract::owner::{WatchOwner as _, Who};
 use crate::platform::contract::sidecar as contract;
 
 #[derive(Debug)]
@@ -25,8 +25,8 @@ pub(crate) struct SidecarWatch {
 }
 
 impl contract::SidecarWatch for SidecarWatch {
-    fn new(named: Option<u32>) -> io::Result<SidecarWatch> {
-        let (owner, gone) = (Owner::find(named)?, Arc::new(EventObject::new()?));
+    fn new(who: Who) -> io::Result<SidecarWatch> {
+        let (owner, gone) = (Owner::find(who)?, Arc::new(EventObject::new()?));
         if owner.is_gone() {
             gone.set();
         }
@@ -56,10 +56,6 @@ impl contract::SidecarWatch for SidecarWatch {
         let handles: Vec<_> =
             bell.map(Bell::as_handle).into_iter().chain([self.as_handle()]).collect();
         event::wait_any(&handles, limit).map(drop)
-    }
-
-    fn exit_now(code: u32) -> ! {
-        this::exit_now(code)
     }
 }
 

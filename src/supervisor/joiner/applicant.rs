@@ -7,14 +7,11 @@ use super::{Heard, Joiner, UNJOINABLE, failed_to_join, is_stop, refusal_for};
 use crate::model::share::Share;
 use crate::model::signal::Signal;
 use crate::model::start_error::StartError;
-use crate::platform::Connection;
-use crate::platform::contract::connection::Connection as _;
 use crate::platform::prelude::*;
-use crate::protocol::message::{Admission, Message, Request, to_line};
-use crate::protocol::run_id::RunId;
-use crate::registry::key;
+use crate::protocol::message::{Admission, Message};
 use crate::registry::record::Record;
 use crate::registry::sharing::Terms;
+use crate::registry::{key, restore};
 use crate::supervisor::key_wait::{FIRST_PAUSE, LONGEST_PAUSE};
 use crate::supervisor::setup::Setup;
 
@@ -86,19 +83,9 @@ impl Applicant<'_> {
     /// A cleaner of temporary files may have removed the record of the run that has the key.
     fn ask_for_missing_record(&self) {
         let Setup { plan, state, project, .. } = &self.joiner.setup;
-        if key::holder(state, project, plan.key.as_deref().unwrap_or_default()).is_some() {
-            return;
-        }
-        // The name of a run's socket does not show its key, so each run is asked.
-        let running =
-            Connection::listening().into_iter().filter_map(|name| RunId::known_parts(&name));
-        for id in running.filter(|id| id.scope == state.scope()) {
-            let ask = |connection: Connection| {
-                connection.send(&to_line(&Request::Register))?;
-                connection.wait(&[], None, Some(LONGEST_PAUSE))
-            };
-            let _asked_again_if_not =
-                Connection::connect(&state.path, &id.socket_name()).and_then(ask);
+        if key::holder(state, project, plan.key.as_deref().unwrap_or_default()).is_none() {
+            // The name of a run's socket does not show its key, so each run is asked.
+            restore::missing_records(state, &[], LONGEST_PAUSE);
         }
     }
 

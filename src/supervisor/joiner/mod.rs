@@ -18,8 +18,8 @@ use super::reporter::Reporter;
 use super::setup::Setup;
 use crate::model::share::{Denial, MOST_OWNERS, Share};
 use crate::model::start_error::StartError;
-use crate::platform::contract::poller::Source;
 use crate::platform::contract::processes::Processes as _;
+use crate::platform::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Guard, Owner, Poller, Processes};
 use crate::protocol::message::{Message, Request};
@@ -32,6 +32,8 @@ use run_line::{Received, RunLine};
 const UNJOINABLE: Duration = Duration::from_secs(10);
 
 /// Returns how this process is to end.
+// Inlined, its variables would take up pages of the stack in every run that is not shared.
+#[inline(never)]
 pub(super) fn join(setup: Setup, mut reporter: Reporter, owner: Owner) -> ExitStatus {
     Guard::stand_aside(reporter.is_hosted());
     if reporter.is_hosted() {

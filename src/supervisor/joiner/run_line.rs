@@ -8,9 +8,9 @@ use crate::model::plan::Plan;
 use crate::model::share::Share;
 use crate::platform::contract::channel::Interest;
 use crate::platform::contract::connection::Connection as _;
-use crate::platform::contract::host::{GuardProcess as _, Handles, SHARED_GUARD_OPTION, Stream};
-use crate::platform::contract::poller::Source;
+use crate::platform::contract::host::{Handles, Reap, SHARED_GUARD_OPTION, Stream};
 use crate::platform::contract::processes::Processes as _;
+use crate::platform::poller::Source;
 use crate::platform::prelude::*;
 use crate::platform::{Channel, Connection, GuardProcess, Host, Poller, Processes};
 use crate::protocol::message::{Decoder, MESSAGE_LIMIT, Message, Request, RunProcesses, to_line};
@@ -103,7 +103,7 @@ impl RunLine {
         // The first process sends `Hello` before it reads the plan, and exits only after that.
         // Reaping it any earlier could block while the plan is still unsent.
         if message != Some(Message::Hello) {
-            self.guard.take().inspect(GuardProcess::let_go);
+            self.guard.take().inspect(|first| Host::reap(first, None, Reap::AtItsExit));
         }
         Ok(message.map_or(Received::End, |message| Received::Message(Box::new(message))))
     }

@@ -9,8 +9,7 @@ use mio::net::TcpStream;
 
 use crate::model::ready::http_status;
 use crate::platform::Poller;
-use crate::platform::contract::poller::Source;
-use crate::platform::prelude::*;
+use crate::platform::poller::Source;
 
 /// The most that is read in search of the status.
 const HEAD_LIMIT: usize = 16 << 10;

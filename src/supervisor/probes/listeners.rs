@@ -10,7 +10,7 @@ use crate::model::identity::Pid;
 use crate::model::plan::Plan;
 use crate::platform::contract::network::{Invocation, Listening, Network as _};
 use crate::platform::prelude::*;
-use crate::platform::{Network, Tree};
+use crate::platform::{Job, Network};
 
 /// Many servers test whether a port is free by listening on it and closing it again. A listener
 /// that has stayed for this long counts as the real one.
@@ -77,9 +77,9 @@ impl Listeners {
         self.failure.as_ref()
     }
 
-    pub fn look(&mut self, tree: &mut Tree) {
+    pub fn look(&mut self, job: &mut Job) {
         let (before, now) = (std::mem::take(&mut self.open), Instant::now());
-        let sockets = sockets_of(tree).map_err(|error| self.failure = Some(error));
+        let sockets = sockets_of(job).map_err(|error| self.failure = Some(error));
         self.failure.take_if(|_| sockets.is_ok());
         for socket in sockets.unwrap_or_default() {
             // The pid is not compared, since a socket's holder changes when a daemon listens, forks
@@ -130,12 +130,12 @@ impl Listeners {
     }
 }
 
-fn sockets_of(tree: &mut Tree) -> io::Result<Vec<Listening>> {
-    let mut sockets = Network::listeners_of(&tree.pids()?)?;
+fn sockets_of(job: &mut Job) -> io::Result<Vec<Listening>> {
+    let mut sockets = Network::listeners_of(&job.pids()?)?;
     if !sockets.is_empty() {
         // A pid that is in the tree both before and after the reading was not reused by a stranger
         // in between.
-        let after = tree.pids()?;
+        let after = job.pids()?;
         sockets.retain(|socket| after.contains(&socket.pid));
         let mut seen = HashSet::new();
         sockets.retain(|it| it.socket == 0 || seen.insert(it.socket));

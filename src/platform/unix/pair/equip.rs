@@ -5,19 +5,20 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::rc::Rc;
 
-use super::link::Pair;
 use crate::model::identity::{Identity, Pid};
 use crate::model::native;
 use crate::model::report::Step;
 use crate::platform::contract::pair::{Loss, Parts, Role, SharedPipes, Succession};
-use crate::platform::contract::poller::{Poller as _, Source};
+use crate::platform::poller::Poller;
+use crate::platform::poller::Source;
 use crate::platform::unix::context::Context;
+use crate::platform::unix::job::Job;
+use crate::platform::unix::link::Link;
 use crate::platform::unix::owner::Owner;
-use crate::platform::unix::poller::Poller;
-use crate::platform::unix::provider::Tree;
 use crate::platform::unix::sys::{backend, process, signal, table};
 use crate::platform::unix::tree::OwnTree;
 use crate::platform::unix::tree::tracked::Tracker;
+use crate::protocol::message::RunProcesses;
 
 pub(super) fn supervisor(
     context: Rc<Context>,
@@ -46,20 +47,10 @@ pub(super) fn supervisor(
             false => Some(Tracker::new(&processes).with_events()?),
         };
         let tree = OwnTree::new(tracker, &context.id.spare);
-        let poller = poller_for(&owner, &tree)?;
-        let pair = Pair::new(context.clone(), Some(guard), front, &poller)?;
-        let (at_terminal, needs_looking_at) = (context.at_terminal(), tree.needs_looking_at());
-        let tree = Tree::new(context, tree);
-        Ok(Parts {
-            poller,
-            tree,
-            owner,
-            pair,
-            processes,
-            shared: pipes,
-            at_terminal,
-            needs_looking_at,
-        })
+        let link = Link::new(context.clone(), Some(guard), front);
+        let mut job = Job::new(context.clone(), tree, link);
+        let poller = poller_for(&owner, &mut job)?;
+        Ok(parts(&context, poller, job, owner, processes, pipes))
     };
     match equip() {
         Ok(parts) => Role::Supervisor(Box::new(parts)),
@@ -70,12 +61,22 @@ pub(super) fn supervisor(
     }
 }
 
-fn poller_for(owner: &Owner, tree: &OwnTree) -> io::Result<Poller> {
+fn poller_for(owner: &Owner, job: &mut Job) -> io::Result<Poller> {
     let poller = Poller::new()?;
-    for (fd, source) in [(owner.descriptor(), Source::Owner), (tree.events(), Source::Tree)] {
-        fd.map_or(Ok(()), |fd| poller.watch(fd, source))?;
-    }
-    Ok(poller)
+    owner.descriptor().map_or(Ok(()), |fd| poller.watch(fd, Source::Owner))?;
+    job.wake(&poller).map(|()| poller)
+}
+
+fn parts(
+    context: &Context,
+    poller: Poller,
+    job: Job,
+    owner: Owner,
+    processes: RunProcesses,
+    shared: Option<SharedPipes>,
+) -> Parts {
+    let (at_terminal, needs_looking_at) = (context.at_terminal(), job.needs_looking_at());
+    Parts { poller, job, owner, processes, shared, at_terminal, needs_looking_at }
 }
 
 pub(super) fn successor(
@@ -116,28 +117,14 @@ pub(super) fn successor(
         tree.assume_asked(loss.progress.reach, stop_signal);
     }
 
-    let equip = |owner: &Owner| {
-        let poller = poller_for(owner, &tree)?;
-        Ok((Pair::new(context.clone(), None, None, &poller)?, poller))
-    };
-    let equipped: io::Result<_> = equip(&owner).or_else(|_| equip(&Owner::OutOfSight));
-    let (at_terminal, needs_looking_at) = (context.at_terminal(), tree.needs_looking_at());
-    let tree = Tree::new(context.clone(), tree);
-    match equipped {
-        Ok((pair, poller)) => {
+    let mut job = Job::new(context.clone(), tree, Link::new(context.clone(), None, None));
+    // The tree has to be stopped even where the owner can no longer be watched.
+    match poller_for(&owner, &mut job).or_else(|_| poller_for(&Owner::OutOfSight, &mut job)) {
+        Ok(poller) => {
             signal::block_all_but(context.open_signals().collect());
-            let parts = Parts {
-                poller,
-                tree,
-                owner,
-                pair,
-                processes,
-                shared: pipes,
-                at_terminal,
-                needs_looking_at,
-            };
+            let parts = parts(&context, poller, job, owner, processes, pipes);
             Succession::TakeOver(loss, Box::new(parts))
         }
-        Err(error) => Succession::LastResort(loss, Box::new(tree), error),
+        Err(error) => Succession::LastResort(loss, Box::new(job), error),
     }
 }

@@ -9,8 +9,8 @@ use std::process::ExitStatus;
 
 use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP};
 
-use super::signals::SUSPENSIONS;
 use crate::model::identity::Pid;
+use crate::platform::unix::signals::SUSPENSIONS;
 use crate::platform::unix::sys::fd::{self, STDERR, STDIN, STDOUT};
 use crate::platform::unix::sys::process::{self, Waited};
 use crate::platform::unix::sys::signal::{self, Catcher, Caught};

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
-use super::signals::{self, SUSPENSIONS};
 use super::{equip, front};
 use crate::model::identity::{Identity, Pid};
 use crate::model::plan::Plan;
@@ -21,6 +20,7 @@ use crate::platform::contract::pair::{self as contract, Lines, Role, SharedPipes
 use crate::platform::unix::context::{self, Context};
 use crate::platform::unix::owner::Owner;
 use crate::platform::unix::shared_state::SharedState;
+use crate::platform::unix::signals::{self, SUSPENSIONS};
 use crate::platform::unix::streams::{self, ProviderEnds};
 use crate::platform::unix::sys::endpoint::{self, Endpoint};
 use crate::platform::unix::sys::fd::{self, Kind, STDERR, STDIN, STDOUT, Want};
@@ -50,12 +50,6 @@ pub(crate) struct Guard {
 }
 
 impl contract::Guard for Guard {
-    fn become_guard(body: impl FnOnce() -> ExitStatus) -> ! {
-        // Signals that come during the start stay pending until there is a process to pass them to.
-        signal::block_all();
-        process::run_to_the_end(body)
-    }
-
     fn stand_aside(is_hosted: bool) {
         fd::give_up(&[STDIN, STDOUT, STDERR]);
         drop(fd::take_extras());

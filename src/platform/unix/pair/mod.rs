@@ -3,8 +3,5 @@
 mod equip;
 mod front;
 mod guard;
-mod link;
-mod signals;
 
 pub(crate) use guard::Guard;
-pub(crate) use link::Pair;

@@ -15,7 +15,7 @@ use crate::model::identity::Identity;
 use crate::model::report::{MOST_LISTED, Report, Survivor, Verdict};
 use crate::model::stop::{Ask, Kill, Moment, RootChange, Round, TreeNews};
 use crate::platform::contract::force as contract;
-use crate::platform::contract::tree::Containment;
+use crate::platform::contract::job::Containment;
 use crate::platform::unix::sys::os;
 use crate::platform::unix::sys::table::{self, Process};
 use crate::protocol::message::RunProcesses;
@@ -103,6 +103,45 @@ impl Force {
         report.spared.extend(spared);
         report.spared.truncate(MOST_LISTED);
     }
+
+    /// Suspends guard and supervisor. They are killed last, because they adopt the tree's orphans.
+    /// While suspended they start nothing and reap nothing, so each exit stays visible as a zombie.
+    fn seize(&mut self) {
+        (self.seen, self.is_gone, self.root_has_exited) = (None, false, false);
+        for supervisor in self.supervisors() {
+            let _may_be_gone = table::signal(supervisor, &[SIGSTOP]);
+        }
+    }
+
+    fn judge(&mut self, report: &mut Report) {
+        let last_look = self.seen.take().unwrap_or_else(|| self.snapshot());
+        // No process is called a survivor that has not had SIGKILL, however late it shows.
+        last_look.iter().for_each(|seen| self.rungs.signaller.kill_all(seen));
+        for supervisor in self.supervisors() {
+            report.forced |= table::signal(supervisor, &[SIGKILL]).unwrap_or(false);
+        }
+        let deadline = Instant::now() + SUPERVISORS_PATIENCE;
+        while !self.supervisors().into_iter().all(table::is_gone) && Instant::now() < deadline {
+            std::thread::sleep(SUPERVISORS_PATIENCE / 20);
+        }
+
+        report.root = match self.processes.root.map(table::find) {
+            None => report.root,
+            _ if report.root == Verdict::Exited => Verdict::Exited,
+            Some(Ok(None)) => Verdict::Exited,
+            Some(Ok(Some(_))) => Verdict::Live,
+            Some(Err(_)) if report.root == Verdict::Live => Verdict::Live,
+            Some(Err(_)) => Verdict::Unverifiable,
+        };
+        match last_look {
+            Ok(seen) => self.judge_tree(seen, report),
+            Err(error) => {
+                // The table could not be read, so the verdict of an earlier look is kept.
+                report.tree.get_or_insert(Verdict::Unverifiable);
+                report.add_error(&format!("the process table cannot be read: {error}"));
+            }
+        }
+    }
 }
 
 impl Containment for Force {
@@ -156,11 +195,15 @@ impl Containment for Force {
 }
 
 impl contract::Force for Force {
-    fn new(processes: &RunProcesses) -> Force {
+    fn new(processes: &RunProcesses, known: &Report) -> Force {
+        let mut tracker = Tracker::new(processes);
+        let is_complete = processes.adopts_orphans && known.tree == Some(Verdict::Live);
+        let at = if is_complete { os::start_now() } else { processes.guard.start };
+        tracker.add_findings(known.survivors.iter().map(Survivor::identity), at);
         let spare = processes.id.parse::<RunId>().map(|id| id.spare).unwrap_or_default();
         Force {
             processes: processes.clone(),
-            tracker: Tracker::new(processes),
+            tracker,
             exempt: Exemptions::new(&spare, processes.root.map(|root| root.pid)),
             rungs: Rungs::new(Standpoint::Outsider),
             seen: None,
@@ -169,49 +212,10 @@ impl contract::Force for Force {
         }
     }
 
-    fn learn_from(&mut self, report: &Report) {
-        let is_complete = self.processes.adopts_orphans && report.tree == Some(Verdict::Live);
-        let at = if is_complete { os::start_now() } else { self.processes.guard.start };
-        self.tracker.add_findings(report.survivors.iter().map(|survivor| survivor.identity()), at);
-    }
-
-    /// Suspends guard and supervisor. They are killed last, because they adopt the tree's orphans.
-    /// While suspended they start nothing and reap nothing, so each exit stays visible as a zombie.
-    fn seize(&mut self) {
-        (self.seen, self.is_gone, self.root_has_exited) = (None, false, false);
-        for supervisor in self.supervisors() {
-            let _may_be_gone = table::signal(supervisor, &[SIGSTOP]);
-        }
-    }
-
-    fn judge(&mut self, report: &mut Report) {
-        let last_look = self.seen.take().unwrap_or_else(|| self.snapshot());
-        // No process is called a survivor that has not had SIGKILL, however late it shows.
-        last_look.iter().for_each(|seen| self.rungs.signaller.kill_all(seen));
-        for supervisor in self.supervisors() {
-            report.forced |= table::signal(supervisor, &[SIGKILL]).unwrap_or(false);
-        }
-        let deadline = Instant::now() + SUPERVISORS_PATIENCE;
-        while !self.supervisors().into_iter().all(table::is_gone) && Instant::now() < deadline {
-            std::thread::sleep(SUPERVISORS_PATIENCE / 20);
-        }
-
-        report.root = match self.processes.root.map(table::find) {
-            None => report.root,
-            _ if report.root == Verdict::Exited => Verdict::Exited,
-            Some(Ok(None)) => Verdict::Exited,
-            Some(Ok(Some(_))) => Verdict::Live,
-            Some(Err(_)) if report.root == Verdict::Live => Verdict::Live,
-            Some(Err(_)) => Verdict::Unverifiable,
-        };
-        match last_look {
-            Ok(seen) => self.judge_tree(seen, report),
-            Err(error) => {
-                // The table could not be read, so the verdict of an earlier look is kept.
-                report.tree.get_or_insert(Verdict::Unverifiable);
-                report.add_error(&format!("the process table cannot be read: {error}"));
-            }
-        }
+    fn stop(&mut self, report: &mut Report, climb: impl FnOnce(&mut Force) -> bool) {
+        self.seize();
+        report.forced |= climb(self);
+        self.judge(report);
     }
 }
 

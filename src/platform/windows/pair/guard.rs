@@ -3,14 +3,12 @@
 
 use std::io::{self, Read, Write};
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle};
-use std::process::ExitStatus;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::brief::Brief;
 use super::equip;
-use super::link::{self, Pair};
 use crate::model::identity::Identity;
 use crate::model::native;
 use crate::model::plan::Plan;
@@ -18,20 +16,21 @@ use crate::model::start_error::StartError;
 use crate::platform::contract::pair::{
     self as contract, Lines, Loss, Role, SharedPipes, Succession, Summoned,
 };
-use crate::platform::contract::poller::Poller as _;
 use crate::platform::contract::processes::Processes as _;
+use crate::platform::poller::{Poller, Source};
 use crate::platform::windows::context::{self, Context, Journal};
 use crate::platform::windows::go_between;
+use crate::platform::windows::job::Job;
+use crate::platform::windows::link::{self, Link};
 use crate::platform::windows::names::{KILLED, identity_of, object_name};
 use crate::platform::windows::owner::Owner;
-use crate::platform::windows::poller::Poller;
 use crate::platform::windows::processes::{self, Processes};
 use crate::platform::windows::role;
 use crate::platform::windows::streams::ProviderEnds;
 use crate::platform::windows::sys::console::{self, ConsoleEvent};
 use crate::platform::windows::sys::event::{self, EventObject, Wake};
 use crate::platform::windows::sys::inherited::{self, Descriptors};
-use crate::platform::windows::sys::job::Job;
+use crate::platform::windows::sys::job::JobObject;
 use crate::platform::windows::sys::pipe::Pipe;
 use crate::platform::windows::sys::process::Process;
 use crate::platform::windows::sys::spawn::{Console, Lineage, Spawn};
@@ -40,13 +39,12 @@ use crate::platform::windows::tree::{Tree, messenger};
 use crate::protocol::message::{Decoder, MESSAGE_LIMIT};
 use crate::protocol::run_id::RunId;
 
-const FAILURE: u32 = 125;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
 
 pub(crate) struct Guard {
     context: Context,
     owner: Owner,
-    job: Job,
+    job: JobObject,
     supervisor: Process,
     pipes: Option<SharedPipes>,
     link: Option<Pipe>,
@@ -60,10 +58,6 @@ pub(crate) struct Guard {
 }
 
 impl contract::Guard for Guard {
-    fn become_guard(body: impl FnOnce() -> ExitStatus) -> ! {
-        this::exit_now(native::code_of(body()).unwrap_or(FAILURE))
-    }
-
     fn summoned() -> Option<io::Result<Summoned>> {
         match role::Role::given()? {
             (role::Role::Supervisor, link) => Some(equip::supervisor(&link)),
@@ -128,7 +122,7 @@ impl Guard {
         let (mut link, supervisor) = start_supervisor()?;
         let mut pipes = None;
         let mut brief = || {
-            let job = Job::for_tree(&object_name(identity_of(&supervisor)))?;
+            let job = JobObject::for_tree(&object_name(identity_of(&supervisor)))?;
             let give = |handle: BorrowedHandle<'_>| supervisor.give(handle);
             let mut give_pipes = || -> io::Result<[i32; 4]> {
                 let ((input, stdin), (output, stdout)) = (Pipe::to_child()?, Pipe::from_child()?);
@@ -216,23 +210,19 @@ impl Guard {
             last_word_at: journal.last_word_at,
         };
         let context = Rc::new(context);
-        let equipped = Poller::new().and_then(|poller| {
-            let watches = equip::watch(&owner, &poller)?;
-            Ok((Pair::new(context.clone(), None, Vec::new(), watches, &poller)?, poller))
-        });
-        match equipped {
-            Ok((pair, poller)) => {
-                let supervisor = identity_of(&supervisor);
-                let mut parts = equip::parts(context, job, supervisor, owner, pair, poller);
-                (parts.processes.root, parts.shared) = (journal.root, pipes);
-                parts.tree.inherit(&journal, root);
+        let mut link = Link::new(context.clone(), None, Vec::new());
+        let poller = Poller::new().and_then(|poller| link.wake(&poller, &owner).map(|()| poller));
+        let wake = poller.as_ref().map_or(Wake::new(|| {}), |it| Wake::new(it.waker(Source::Tree)));
+        let mut tree = Tree::new(context.clone(), job, wake);
+        tree.inherit(&journal, root);
+        let job = Job::new(context.clone(), tree, link);
+        match poller {
+            Ok(poller) => {
+                let processes = context.run_processes(identity_of(&supervisor), journal.root);
+                let parts = equip::parts(&context, poller, job, owner, processes, pipes);
                 Succession::TakeOver(loss, Box::new(parts))
             }
-            Err(error) => {
-                let mut tree = Tree::new(context, job, Wake::new(|| {}));
-                tree.inherit(&journal, root);
-                Succession::LastResort(loss, Box::new(tree), error)
-            }
+            Err(error) => Succession::LastResort(loss, Box::new(job), error),
         }
     }
 }
@@ -247,7 +237,7 @@ fn start_supervisor() -> io::Result<(Pipe, Process)> {
     let (streams, descriptors) = (inherited::take_standard()?, Descriptors::take());
     // Windows creates a process suspended and then resumes it. If we were killed in between it
     // would stay suspended for ever, so it starts in a job that would kill it with us.
-    let cradle = Job::unnamed()?;
+    let cradle = JobObject::unnamed()?;
     let spawn = Spawn {
         executable: &std::env::current_exe()?,
         command_line: &this::command_line(),

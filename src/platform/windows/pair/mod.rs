@@ -7,7 +7,5 @@
 mod brief;
 mod equip;
 mod guard;
-mod link;
 
 pub(crate) use guard::Guard;
-pub(crate) use link::Pair;

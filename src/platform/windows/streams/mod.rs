@@ -10,7 +10,6 @@ use std::io;
 use std::os::windows::io::{AsHandle, BorrowedHandle, OwnedHandle};
 use std::time::Duration;
 
-use super::poller::Poller;
 use super::sys::inherited;
 use super::sys::pipe::Pipe;
 use super::sys::process::Process;
@@ -18,7 +17,11 @@ use super::sys::stream::{self, Kind};
 use crate::model::identity::Pid;
 use crate::model::plan::Plan;
 use crate::model::policy::{Lifetime, StdioMode};
-use crate::platform::contract::streams::{self as contract, ClosedStreams, OutputTap, StreamNews};
+use crate::platform::contract::streams::{
+    self as contract, ClosedStreams, OutputTap, StreamNews, StreamState,
+};
+use crate::platform::poller::{Poller, Source};
+use crate::platform::windows::sys::event::Wake;
 use hang_up::HangUpWatch;
 use input::Input;
 use output::Output;
@@ -83,7 +86,7 @@ impl Streams {
         plan: &Plan,
         poller: &Poller,
     ) -> io::Result<OwnedHandle> {
-        let wake = poller.wake_for_streams();
+        let wake = Wake::new(poller.waker(Source::Streams));
         match (stream::kind(stdin.as_handle()), plan.policy.lifetime) {
             // What is typed belongs to the shell again, so the provider gets a pipe instead. We
             // hold that open, because a program in watch mode would quit at the end of its input.
@@ -158,7 +161,8 @@ impl contract::Streams for Streams {
             if streams.is_merged {
                 ends[1] = ends[0].as_ref().map(OwnedHandle::try_clone).transpose()?;
             } else {
-                let (relay, theirs) = Output::new(stream, &poller.wake_for_streams())?;
+                let (relay, theirs) =
+                    Output::new(stream, &Wake::new(poller.waker(Source::Streams)))?;
                 (streams.outputs[output], ends[output]) = (Some(relay), Some(theirs));
             }
         }
@@ -166,7 +170,9 @@ impl contract::Streams for Streams {
         Ok((streams, ProviderEnds([stdin, stdout, stderr])))
     }
 
-    fn pump(&mut self, tap: &mut impl OutputTap, _: &mut Poller) -> StreamNews {
+    fn pump(&mut self, tap: &mut impl OutputTap, poller: &mut Poller) -> StreamNews {
+        // Only cleared, since every stream is looked at in each turn.
+        poller.take(Source::Streams);
         let mut news = StreamNews::default();
         match self.input.as_mut().map(Input::pump) {
             Some(Ok(has_moved)) => news.has_moved_bytes = has_moved,
@@ -201,9 +207,13 @@ impl contract::Streams for Streams {
         news
     }
 
-    fn next_turn(&self) -> Option<Duration> {
-        let mut outputs = self.outputs.iter().chain(&self.endings).flatten();
-        outputs.any(Output::has_more).then_some(Duration::ZERO)
+    fn state(&self) -> StreamState {
+        let all = || self.outputs.iter().chain(&self.endings).flatten();
+        StreamState {
+            next_turn: all().any(Output::has_more).then_some(Duration::ZERO),
+            is_held_up: self.outputs.iter().flatten().any(Output::is_held_up),
+            is_drained: all().all(Output::has_ended),
+        }
     }
 
     fn end_broken_outputs(&mut self, discard: bool, _: &Poller) -> Vec<String> {
@@ -224,10 +234,6 @@ impl contract::Streams for Streams {
         relays.flatten().for_each(Output::abandon);
     }
 
-    fn is_held_up(&self) -> bool {
-        self.outputs.iter().flatten().any(Output::is_held_up)
-    }
-
     fn detach(&mut self, tap: &mut impl OutputTap, _: &Poller) -> bool {
         for output in (0..2).filter(|&output| self.is_captured[output]) {
             let Some(relay) = &mut self.outputs[output] else { continue };
@@ -245,10 +251,6 @@ impl contract::Streams for Streams {
     fn begin_drain(&mut self, _: &Poller) {
         (self.input, self.watched_input, self.held_input) = (None, None, None);
         self.outputs().for_each(Output::end_after_queued);
-    }
-
-    fn is_drained(&self) -> bool {
-        self.outputs.iter().chain(&self.endings).flatten().all(Output::has_ended)
     }
 
     fn close(&mut self, _: &Poller) -> ClosedStreams {

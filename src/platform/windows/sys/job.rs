@@ -24,12 +24,12 @@ use super::{check, has_code, text};
 
 /// The kernel kills its processes when the last handle to it closes.
 #[derive(Debug)]
-pub(crate) struct Job(OwnedHandle);
+pub(crate) struct JobObject(OwnedHandle);
 
-impl Job {
-    /// Makes a job that this user can [open](Job::open) by `name`. If the name is taken, or a
+impl JobObject {
+    /// Makes a job that this user can [open](JobObject::open) by `name`. If the name is taken, or a
     /// sandbox allows no names, the job has no name.
-    pub fn for_tree(name: &str) -> io::Result<Job> {
+    pub fn for_tree(name: &str) -> io::Result<JobObject> {
         let (name, private) = (global(name)?, Private::new()?);
         // SAFETY: the name has its final NUL, the attributes outlive the call, the handle is new.
         let (named, is_taken) = unsafe {
@@ -39,45 +39,45 @@ impl Job {
             (super::own(job), is_taken)
         };
         let job = named.ok().filter(|_| !is_taken).map_or_else(unnamed, Ok)?;
-        Job::with_limits(job, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
+        JobObject::with_limits(job, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
     }
 
     /// Opens a job by its name, which exists only while some handle to the job does. The new handle
     /// keeps the job open, so its processes are not killed when its makers die.
-    pub fn open(name: &str) -> io::Result<Job> {
+    pub fn open(name: &str) -> io::Result<JobObject> {
         let (name, rights) =
             (global(name)?, JOB_OBJECT_QUERY | JOB_OBJECT_TERMINATE | READ_CONTROL);
         // SAFETY: the name has its final NUL, and the handle is new.
         let job = unsafe { super::own(OpenJobObjectW(rights, FALSE, name.as_ptr())) }?;
         match Ownership::of(job.as_handle())?.is_trusted {
-            true => Ok(Job(job)),
+            true => Ok(JobObject(job)),
             false => Err(super::error(ERROR_ACCESS_DENIED)),
         }
     }
 
-    pub fn unnamed() -> io::Result<Job> {
-        Job::with_limits(unnamed()?, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
+    pub fn unnamed() -> io::Result<JobObject> {
+        JobObject::with_limits(unnamed()?, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
     }
 
     /// A job whose processes start their children outside of it.
-    pub fn for_one_process() -> io::Result<Job> {
+    pub fn for_one_process() -> io::Result<JobObject> {
         let flags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
-        Job::with_limits(unnamed()?, flags)
+        JobObject::with_limits(unnamed()?, flags)
     }
 
     /// A job that allows breaking away, to be put inside one that does not. Directly in the outer
     /// job, a start that asks to break away would fail. In this one it succeeds, and the new
     /// process is still in the outer job.
-    pub fn with_way_out() -> io::Result<Job> {
-        Job::with_limits(unnamed()?, JOB_OBJECT_LIMIT_BREAKAWAY_OK)
+    pub fn with_way_out() -> io::Result<JobObject> {
+        JobObject::with_limits(unnamed()?, JOB_OBJECT_LIMIT_BREAKAWAY_OK)
     }
 
     /// Closes the job without killing its processes.
     pub fn release(self) -> io::Result<()> {
-        Job::with_limits(self.0, 0).map(drop)
+        JobObject::with_limits(self.0, 0).map(drop)
     }
 
-    fn with_limits(job: OwnedHandle, flags: u32) -> io::Result<Job> {
+    fn with_limits(job: OwnedHandle, flags: u32) -> io::Result<JobObject> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = flags;
         let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
@@ -85,7 +85,7 @@ impl Job {
         check(unsafe {
             SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
         })?;
-        Ok(Job(job))
+        Ok(JobObject(job))
     }
 
     pub(super) fn assign(&self, process: &Process) -> io::Result<()> {
@@ -150,13 +150,13 @@ fn global(name: &str) -> io::Result<Vec<u16>> {
     text::wide(format!(r"Global\orphanless-{name}"))
 }
 
-impl From<OwnedHandle> for Job {
-    fn from(handle: OwnedHandle) -> Job {
-        Job(handle)
+impl From<OwnedHandle> for JobObject {
+    fn from(handle: OwnedHandle) -> JobObject {
+        JobObject(handle)
     }
 }
 
-impl AsHandle for Job {
+impl AsHandle for JobObject {
     fn as_handle(&self) -> BorrowedHandle<'_> {
         self.0.as_handle()
     }

@@ -20,7 +20,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::inherited::{self, Descriptors};
-use super::job::Job;
+use super::job::JobObject;
 use super::process::Process;
 use super::{check, has_code, text, this};
 
@@ -73,7 +73,7 @@ pub(crate) struct Spawn<'a> {
     pub may_hide_windows: bool,
     pub lineage: Lineage<'a>,
     /// The jobs to put the process into, outermost first.
-    pub jobs: &'a [&'a Job],
+    pub jobs: &'a [&'a JobObject],
 }
 
 impl Spawn<'_> {
@@ -105,7 +105,7 @@ impl Spawn<'_> {
     }
 
     /// Also returns its first thread.
-    fn create(&self, jobs: &[&Job], flags: u32) -> io::Result<(Process, OwnedHandle)> {
+    fn create(&self, jobs: &[&JobObject], flags: u32) -> io::Result<(Process, OwnedHandle)> {
         let (executable, mut line) = (text::wide(self.executable)?, text::wide(self.command_line)?);
         let folder = self.folder.map(text::wide).transpose()?;
         if !self.environment.ends_with(&[0, 0]) {

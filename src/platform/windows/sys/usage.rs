@@ -13,7 +13,7 @@ use windows_sys::Win32::System::JobObjects::{
 use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::{GetProcessIoCounters, GetProcessTimes, IO_COUNTERS};
 
-use super::job::Job;
+use super::job::JobObject;
 use super::process::Process;
 use super::table;
 use crate::model::usage::{Activity, Usage};
@@ -52,7 +52,7 @@ pub(crate) fn memory(process: &Process) -> (u64, u64) {
 }
 
 /// The usage of all the processes that the job has ever had. Wine gives zeroes.
-pub(crate) fn of_job(job: &Job) -> Usage {
+pub(crate) fn of_job(job: &JobObject) -> Usage {
     // SAFETY: each type is that of its class.
     let (times, limits) = unsafe {
         (
@@ -69,7 +69,7 @@ pub(crate) fn of_job(job: &Job) -> Usage {
 
 /// # Safety
 /// `T` must be the plain structure that `class` fills.
-unsafe fn query<T: Default>(job: &Job, class: JOBOBJECTINFOCLASS) -> T {
+unsafe fn query<T: Default>(job: &JobObject, class: JOBOBJECTINFOCLASS) -> T {
     let (mut answer, job) = (T::default(), job.as_handle().as_raw_handle());
     let (place, size) = ((&raw mut answer).cast(), size_of::<T>() as u32);
     // SAFETY: the place has the size that is stated, and any bytes are a valid `T`.

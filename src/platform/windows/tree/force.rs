@@ -7,12 +7,12 @@ use crate::model::report::{Report, Verdict};
 use crate::model::signal::Signal;
 use crate::model::stop::{Ask, Kill, Moment, Round, TreeNews};
 use crate::platform::contract::force as contract;
+use crate::platform::contract::job::Containment;
 use crate::platform::contract::processes::Processes as _;
-use crate::platform::contract::tree::Containment;
 use crate::platform::windows::members::Members;
 use crate::platform::windows::names::object_name;
 use crate::platform::windows::processes::Processes;
-use crate::platform::windows::sys::job::Job;
+use crate::platform::windows::sys::job::JobObject;
 use crate::protocol::message::RunProcesses;
 
 /// How long guard, supervisor and root get to be seen going.
@@ -27,37 +27,7 @@ pub(crate) struct Force {
     has_killed_supervisors: bool,
 }
 
-impl Containment for Force {
-    fn look(&mut self) -> TreeNews {
-        let is_empty = |members: &mut Members| members.look().is_ok() && members.is_empty();
-        TreeNews { is_gone: self.members.as_mut().is_none_or(is_empty), ..TreeNews::default() }
-    }
-
-    fn members(&mut self) -> Vec<Identity> {
-        self.members.as_ref().map(Members::identities).unwrap_or_default()
-    }
-
-    /// There is no polite rung from outside: a Ctrl-C for another console takes a messenger
-    /// process, which only a supervisor's own executable can be.
-    fn ask(&mut self, _: Ask, _: Moment) -> Round {
-        Round::default()
-    }
-
-    fn kill(&mut self, _: Kill, _: Moment) -> Round {
-        let forced = self.members.as_ref().is_some_and(|members| members.kill().is_ok());
-        Round { forced, inner_runs_until: None }
-    }
-}
-
-impl contract::Force for Force {
-    fn new(processes: &RunProcesses) -> Force {
-        let members = Job::open(&object_name(processes.supervisor)).ok().map(Members::of);
-        Force { processes: processes.clone(), members, has_killed_supervisors: false }
-    }
-
-    /// Nothing to learn: the job lists the survivors itself.
-    fn learn_from(&mut self, _: &Report) {}
-
+impl Force {
     /// Kills guard and supervisor at once. Our own handle keeps the job open, so they are not
     /// needed to hold the tree.
     fn seize(&mut self) {
@@ -95,12 +65,38 @@ impl contract::Force for Force {
     }
 }
 
-/// A census finds nobody here.
-#[derive(Default)]
-pub(crate) struct Asker;
+impl Containment for Force {
+    fn look(&mut self) -> TreeNews {
+        let is_empty = |members: &mut Members| members.look().is_ok() && members.is_empty();
+        TreeNews { is_gone: self.members.as_mut().is_none_or(is_empty), ..TreeNews::default() }
+    }
 
-impl contract::Asker for Asker {
-    fn ask(&mut self, _: &[Identity], _: Ask, _: Moment) -> Round {
+    fn members(&mut self) -> Vec<Identity> {
+        self.members.as_ref().map(Members::identities).unwrap_or_default()
+    }
+
+    /// There is no polite rung from outside: a Ctrl-C for another console takes a messenger
+    /// process, which only a supervisor's own executable can be.
+    fn ask(&mut self, _: Ask, _: Moment) -> Round {
         Round::default()
+    }
+
+    fn kill(&mut self, _: Kill, _: Moment) -> Round {
+        let forced = self.members.as_ref().is_some_and(|members| members.kill().is_ok());
+        Round { forced, inner_runs_until: None }
+    }
+}
+
+impl contract::Force for Force {
+    /// The Job Object lists the survivors itself.
+    fn new(processes: &RunProcesses, _: &Report) -> Force {
+        let members = JobObject::open(&object_name(processes.supervisor)).ok().map(Members::of);
+        Force { processes: processes.clone(), members, has_killed_supervisors: false }
+    }
+
+    fn stop(&mut self, report: &mut Report, climb: impl FnOnce(&mut Force) -> bool) {
+        self.seize();
+        report.forced |= climb(self);
+        self.judge(report);
     }
 }

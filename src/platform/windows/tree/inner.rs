@@ -10,7 +10,7 @@ use crate::model::stop::Moment;
 use crate::platform::inner_run::InnerRun;
 use crate::platform::windows::members::Members;
 use crate::platform::windows::names::{identity_of, object_name};
-use crate::platform::windows::sys::job::Job;
+use crate::platform::windows::sys::job::JobObject;
 use crate::platform::windows::sys::listener;
 use crate::platform::windows::sys::process::Process;
 
@@ -33,7 +33,7 @@ impl InnerRuns {
             let known = by_parent.or_else(|| self.0.iter().position(is_its));
             // The inner job is closed again at once. While we held it open, the inner supervisor's
             // death would not kill its tree.
-            let tree = Job::open(&object_name(identity)).and_then(|job| job.pids()).ok();
+            let tree = JobObject::open(&object_name(identity)).and_then(|job| job.pids()).ok();
             let is_new = known.is_none() && tree.is_some();
             let Some(run) = known.or_else(|| is_new.then(|| self.connect(identity, parent))?)
             else {

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::platform::windows::role::Role;
 use crate::platform::windows::sys::desktop::Desktop;
-use crate::platform::windows::sys::job::Job;
+use crate::platform::windows::sys::job::JobObject;
 use crate::platform::windows::sys::pipe::Pipe;
 use crate::platform::windows::sys::process::Process;
 use crate::platform::windows::sys::spawn::{Console, Lineage, Spawn};
@@ -31,13 +31,13 @@ const READINGS: usize = 3;
 #[derive(Debug)]
 pub(crate) struct Messenger {
     orders: Writer,
-    _job: Job,
+    _job: JobObject,
 }
 
 impl Messenger {
     /// `ours` are guard and supervisor, which may be at the tree's console and ignore Ctrl-C there.
-    pub fn start(tree: &Job, ours: [u32; 2]) -> io::Result<Messenger> {
-        let (job, (pipe, stdin)) = (Job::for_one_process()?, Pipe::to_child()?);
+    pub fn start(tree: &JobObject, ours: [u32; 2]) -> io::Result<Messenger> {
+        let (job, (pipe, stdin)) = (JobObject::for_one_process()?, Pipe::to_child()?);
         let process = Spawn {
             executable: &std::env::current_exe()?,
             command_line: "orphanless --ask-to-stop".as_ref(),
@@ -73,7 +73,7 @@ pub(crate) fn serve() -> io::Result<()> {
         let mut bytes = [0; 4];
         io::stdin().read_exact(&mut bytes).map(|()| u32::from_ne_bytes(bytes))
     };
-    let job = Job::from(inherited::take(next()? as i32)?);
+    let job = JobObject::from(inherited::take(next()? as i32)?);
     let ours = [next()?, next()?, std::process::id()];
     let mut round = Round { job, ours, interrupted: HashSet::new(), closed: HashSet::new() };
     let mut members = Vec::new();
@@ -86,7 +86,7 @@ pub(crate) fn serve() -> io::Result<()> {
 }
 
 struct Round {
-    job: Job,
+    job: JobObject,
     ours: [u32; 3],
     /// Those that have had Ctrl-C, and those whose windows have been asked.
     interrupted: HashSet<u32>,

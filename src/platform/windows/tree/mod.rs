@@ -1,36 +1,26 @@
-//! The tree as its supervisor has it: a job, started into, watched, and judged at the end.
+//! The tree as its supervisor has it: a Job Object, watched, and judged at the end.
 
+pub(crate) mod asker;
 pub(crate) mod force;
 mod inner;
 pub(super) mod messenger;
 mod rungs;
 
-use std::io;
 use std::os::windows::io::AsHandle;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::channel::Channel;
 use super::context::{Context, Journal};
 use super::members::Members;
-use super::names::{identity_of, name_of};
-use super::processes;
-use super::program::{self, Program};
-use super::streams::{ProviderEnds, open_null};
-use super::sys::console;
+use super::names::name_of;
 use super::sys::event::{Wake, Watch};
-use super::sys::inherited::Descriptors;
-use super::sys::job::Job;
-use super::sys::pipe::Pipe;
+use super::sys::job::JobObject;
 use super::sys::process::Process;
-use super::sys::spawn::Console;
-use crate::model::identity::{Identity, Pid};
+use crate::model::identity::Identity;
 use crate::model::native;
-use crate::model::plan::{Bytes, Plan};
 use crate::model::report::{Leftovers, Report, Step, Verdict};
-use crate::model::start_error::StartError;
 use crate::model::stop::{Ask, Kill, Moment, RootChange, Round, TreeNews};
-use crate::platform::contract::tree::{self as contract, Containment};
+use crate::platform::contract::job::Containment;
 use rungs::Rungs;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
@@ -46,7 +36,7 @@ enum Root {
 }
 
 #[derive(Debug)]
-pub(crate) struct Tree {
+pub(super) struct Tree {
     context: Rc<Context>,
     members: Members,
     root: Root,
@@ -63,7 +53,7 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn new(context: Rc<Context>, job: Job, wake: Wake) -> Tree {
+    pub(super) fn new(context: Rc<Context>, job: JobObject, wake: Wake) -> Tree {
         let (members, root, rungs) = (Members::of(job), Root::None, Rungs::default());
         Tree {
             context,
@@ -93,11 +83,20 @@ impl Tree {
         }
     }
 
+    /// The tree that follows this one once it has been judged.
+    pub(super) fn for_hook(&self, object: JobObject) -> Tree {
+        Tree { is_hooks: true, ..Tree::new(self.context.clone(), object, self.wake.clone()) }
+    }
+
+    pub(super) fn object(&self) -> &JobObject {
+        self.members.job()
+    }
+
     fn root_pid(&self) -> Option<u32> {
         if let Root::Running(root) = &self.root { Some(root.pid()) } else { None }
     }
 
-    fn set_root(&mut self, root: Process) {
+    pub(super) fn set_root(&mut self, root: Process) {
         self.members.add(&root);
         self.root = Root::Running(root);
         self.await_one();
@@ -127,6 +126,26 @@ impl Tree {
             let named = |process: &Process| (process.pid(), name_of(process));
             self.leftovers = Some(self.members.running().map(named).collect());
         }
+    }
+
+    pub(super) fn judge(&mut self, report: &mut Report) {
+        self.look();
+        self.look_at_members();
+        // No process is called a survivor that has not been killed. This also ends the console hosts.
+        let _closing_the_job_does_it_too = self.members.kill();
+        self.members.judge(report);
+        (report.root, report.status) = match std::mem::replace(&mut self.root, Root::None) {
+            Root::None => (Verdict::NeverStarted, None),
+            Root::Exited(code) => (Verdict::Exited, code.map(native::exited_with)),
+            Root::Running(root) if !root.has_exited() => (Verdict::Live, None),
+            Root::Running(root) => (Verdict::Exited, root.exit_code().map(native::exited_with)),
+            Root::Unknown if self.members.is_empty() => (Verdict::Exited, None),
+            Root::Unknown => (Verdict::Unverifiable, None),
+        };
+        let mut stopped = self.leftovers.take().unwrap_or_default();
+        stopped.retain(|(pid, _)| report.survivors.iter().all(|survivor| survivor.pid != *pid));
+        report.leftovers = Leftovers::named(stopped.into_iter().map(|(_, name)| name));
+        (self.rungs, self.awaited) = (Rungs::default(), None);
     }
 }
 
@@ -181,69 +200,4 @@ impl Containment for Tree {
         self.note_leftovers();
         self.rungs.kill(&self.members, kill, now)
     }
-}
-
-impl contract::Tree for Tree {
-    fn start_provider(&mut self, plan: &Plan, ends: ProviderEnds) -> Result<Identity, StartError> {
-        let (program, descriptors) =
-            (Program::provider(plan, &self.context.id)?, Descriptors::take());
-        let console = if self.context.at_terminal { Console::Ours } else { own_console() };
-        self.context.note(|journal| journal.is_starting = true);
-        let started =
-            program.start(self.members.job(), console, ends.as_streams(), Some(&descriptors));
-        let identity = started.as_ref().ok().map(identity_of);
-        self.context.note(|journal| (journal.is_starting, journal.root) = (false, identity));
-        let root = started.map_err(program::refusal)?;
-        let identity = identity_of(&root);
-        self.set_root(root);
-        if plan.on_stop.is_none() {
-            processes::leave_working_folder();
-        }
-        Ok(identity)
-    }
-
-    fn start_hook(&mut self, script: &Bytes, variables: &[(Bytes, Bytes)]) -> io::Result<Channel> {
-        let program = Program::hook(&script.to_os_string(), &self.context.id, variables)?;
-        let (job, null, (output, theirs)) = (Job::unnamed()?, open_null()?, Pipe::from_child()?);
-        self.context.note(|journal| journal.hook_has_run = true);
-        let streams = [&null, &theirs, &theirs].map(|handle| Some(handle.as_handle()));
-        let root = program.start(&job, own_console(), streams, None)?;
-        log::info!("the stop hook runs as process {}", root.pid());
-        *self = Tree { is_hooks: true, ..Tree::new(self.context.clone(), job, self.wake.clone()) };
-        self.set_root(root);
-        Ok(output.into())
-    }
-
-    fn pids(&mut self) -> io::Result<Vec<Pid>> {
-        Ok(self.members.job().pids()?.into_iter().map(|pid| pid as Pid).collect())
-    }
-
-    fn judge(&mut self, report: &mut Report) {
-        self.look();
-        self.look_at_members();
-        // No process is called a survivor that has not been killed. This also ends the console hosts.
-        let _closing_the_job_does_it_too = self.members.kill();
-        self.members.judge(report);
-        (report.root, report.status) = match std::mem::replace(&mut self.root, Root::None) {
-            Root::None => (Verdict::NeverStarted, None),
-            Root::Exited(code) => (Verdict::Exited, code.map(native::exited_with)),
-            Root::Running(root) if !root.has_exited() => (Verdict::Live, None),
-            Root::Running(root) => (Verdict::Exited, root.exit_code().map(native::exited_with)),
-            Root::Unknown if self.members.is_empty() => (Verdict::Exited, None),
-            Root::Unknown => (Verdict::Unverifiable, None),
-        };
-        let mut stopped = self.leftovers.take().unwrap_or_default();
-        stopped.retain(|(pid, _)| report.survivors.iter().all(|survivor| survivor.pid != *pid));
-        report.leftovers = Leftovers::named(stopped.into_iter().map(|(_, name)| name));
-        (self.rungs, self.awaited) = (Rungs::default(), None);
-    }
-}
-
-/// A hidden console for the tree, on which it can be sent Ctrl-C. If the owner has started us as a
-/// new process group, Ctrl-C is ignored, so that is undone before the tree inherits it.
-fn own_console() -> Console {
-    if let Err(error) = console::set_ctrl_c_ignored(false) {
-        log::warn!("the tree may ignore Ctrl-C: {error}");
-    }
-    Console::Hidden
 }

@@ -3,10 +3,12 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::process::ExitStatus;
 use std::rc::Rc;
 
 use super::channel::Channel;
 use super::context::Context;
+use super::link::Link;
 use super::program::Program;
 use super::streams::ProviderEnds;
 use super::sys::endpoint::Endpoint;
@@ -20,23 +22,34 @@ use crate::model::report::{Report, Verdict};
 use crate::model::signal::Signal;
 use crate::model::start_error::StartError;
 use crate::model::stop::{Ask, Kill, Moment, RootChange, Round, TreeNews};
-use crate::platform::contract::tree::{self as contract, Containment};
+use crate::platform::contract::job::{self as contract, Containment, GuardNote, JobNews};
+use crate::platform::poller::{Poller, Source};
 
-#[derive(Debug)]
-pub(crate) struct Tree {
+pub(crate) struct Job {
     context: Rc<Context>,
     own: OwnTree,
+    link: Link,
     is_hooks: bool,
     has_noted_ctrl_c: bool,
 }
 
-impl Tree {
-    pub(super) fn new(context: Rc<Context>, own: OwnTree) -> Tree {
-        Tree { context, own, is_hooks: false, has_noted_ctrl_c: false }
+impl Job {
+    pub(super) fn new(context: Rc<Context>, own: OwnTree, link: Link) -> Job {
+        Job { context, own, link, is_hooks: false, has_noted_ctrl_c: false }
+    }
+
+    /// Has the job's news wake `poller`.
+    pub(super) fn wake(&mut self, poller: &Poller) -> io::Result<()> {
+        self.own.events().map_or(Ok(()), |events| poller.watch(events, Source::Tree))?;
+        self.link.wake(poller)
+    }
+
+    pub(super) fn needs_looking_at(&self) -> bool {
+        self.own.needs_looking_at()
     }
 }
 
-impl Containment for Tree {
+impl Containment for Job {
     fn look(&mut self) -> TreeNews {
         let shared = self.context.shared;
         let is_providers = !self.is_hooks;
@@ -67,9 +80,12 @@ impl Containment for Tree {
     }
 }
 
-impl contract::Tree for Tree {
-    fn start_provider(&mut self, plan: &Plan, ends: ProviderEnds) -> Result<Identity, StartError> {
-        let Tree { context, own, .. } = self;
+impl contract::Job for Job {
+    fn start(&mut self, plan: &Plan, ends: ProviderEnds) -> Result<Identity, StartError> {
+        if self.link.guard_is_lost() {
+            return Err(StartError::GuardLost);
+        }
+        let Job { context, own, .. } = self;
         let program = Program::provider(plan, context);
         let launch = program.launch(context, ends.as_streams());
         let is_gated = context.at_terminal() || !own.adopts_orphans();
@@ -95,7 +111,7 @@ impl contract::Tree for Tree {
     }
 
     fn start_hook(&mut self, script: &Bytes, variables: &[(Bytes, Bytes)]) -> io::Result<Channel> {
-        let Tree { context, own, is_hooks, .. } = self;
+        let Job { context, own, is_hooks, .. } = self;
         let program = Program::hook(context, script, variables);
         let (null, (read, write)) = (fd::open_null()?, fd::pipe()?);
         let output = Endpoint::own_pipe(read)?;
@@ -119,15 +135,31 @@ impl contract::Tree for Tree {
         Ok(output.into())
     }
 
+    fn hear(&mut self, poller: &Poller) -> Vec<JobNews> {
+        self.link.hear(poller)
+    }
+
+    fn hear_keys(&mut self, poller: &Poller) -> Vec<JobNews> {
+        if self.link.await_keys() { self.link.hear(poller) } else { Vec::new() }
+    }
+
     fn signal_root(&self, signal: Signal, whole_group: bool) {
         self.own.signal_root(signal.number(), whole_group);
+    }
+
+    fn tell_guard(&mut self, note: GuardNote, poller: &Poller) {
+        match note {
+            GuardNote::Progress(progress) => self.context.shared.note_progress(progress),
+            GuardNote::Suspension(signal) => self.link.mirror_suspension(signal),
+            GuardNote::Detach(status) => self.link.detach(status, poller),
+        }
     }
 
     fn pids(&mut self) -> io::Result<Vec<Pid>> {
         self.own.pids()
     }
 
-    fn judge(&mut self, report: &mut Report) {
+    fn judge(&mut self, report: &mut Report, was_stopped: bool) {
         self.own.judge(report);
         report.usage = process::usage_of_reaped().ok();
         // A supervisor that was killed in the middle of the start may have left a child that went
@@ -139,5 +171,26 @@ impl contract::Tree for Tree {
         // Otherwise our own exit would fire the backstop, and kill spared processes in the root's
         // group.
         self.context.backstop.iter().for_each(|backstop| backstop.disarm());
+        if let Some(modes) = self.context.terminal_modes.as_ref().filter(|_| was_stopped) {
+            modes.restore(self.context.id.guard.pid);
+        }
+    }
+
+    fn leave(
+        self,
+        position: u64,
+        was_stopped: bool,
+        last_words: impl FnOnce() -> ExitStatus,
+    ) -> ExitStatus {
+        signal::block_all();
+        self.context.shared.note_last_word_at(position);
+        let status = last_words();
+        self.context.shared.note_exit(status);
+        self.link.rouse_guard(was_stopped);
+        // Only the guard dies by the root's signal. If both did, the crash would be logged twice.
+        let own = if self.link.is_in_guard() { status } else { ExitStatus::default() };
+        // Closing each descriptor and restoring each handler would only delay the exit.
+        std::mem::forget(self);
+        own
     }
 }

@@ -14,23 +14,24 @@ use signal_hook_mio::v1_0::Signals;
 
 use super::signals;
 use crate::model::signal::Signal;
-use crate::model::stop::{Origin, Progress};
-use crate::platform::contract::pair::{self as contract, PairNews};
-use crate::platform::contract::poller::{Poller as _, Source};
+use crate::model::stop::Origin;
+use crate::platform::contract::job::JobNews;
+use crate::platform::poller::Poller;
+use crate::platform::poller::Source;
 use crate::platform::unix::context::Context;
-use crate::platform::unix::poller::Poller;
 use crate::platform::unix::sys::endpoint::{Endpoint, Wake};
 use crate::platform::unix::sys::fd::{self, Kind, Want};
-use crate::platform::unix::sys::signal::{self, Caught};
+use crate::platform::unix::sys::signal::Caught;
 use crate::platform::unix::sys::{PAUSE_AFTER_FAILURE, process, table};
 
 /// How long `await_keys` waits for the answer of a guard that has not been scheduled.
 const KEYS_PATIENCE: Duration = Duration::from_millis(250);
 
-pub(crate) struct Pair {
+pub(super) struct Link {
     context: Rc<Context>,
-    /// The self-pipe, for the signals that are sent to this process.
-    signals: Signals,
+    /// The self-pipe, for the signals that are sent to this process. `None` until
+    /// [`wake`](Link::wake) has succeeded.
+    signals: Option<Signals>,
     /// The socket to the guard. It sends us signals, and we tell it when the root is suspended.
     guard: Option<Endpoint>,
     /// The socket to the process that the owner started, in a background run that has not detached
@@ -42,29 +43,33 @@ pub(crate) struct Pair {
     guard_may_be_suspended: bool,
 }
 
-impl Pair {
+impl Link {
     /// Without a `guard`, this process is the guard itself.
-    pub(super) fn new(
-        context: Rc<Context>,
-        guard: Option<UnixStream>,
-        front: Option<UnixStream>,
-        poller: &Poller,
-    ) -> io::Result<Pair> {
-        let mut signals = Signals::new(context.open_signals())?;
-        poller.registry().register(&mut signals, Source::Pair.token(), Interest::READABLE)?;
-        let watch = |socket: UnixStream| {
-            let mut link = Endpoint::shared(socket.into(), Kind::Socket);
-            link.wake_on(poller.registry(), Source::Pair.token(), Wake::Readable).map(|()| link)
-        };
-        Ok(Pair {
+    pub fn new(context: Rc<Context>, guard: Option<UnixStream>, front: Option<UnixStream>) -> Link {
+        let endpoint = |socket: UnixStream| Endpoint::shared(socket.into(), Kind::Socket);
+        Link {
             context,
-            signals,
+            signals: None,
             early: Vec::new(),
             is_guard: guard.is_none(),
-            guard: guard.map(watch).transpose()?,
-            front: front.map(watch).transpose()?,
+            guard: guard.map(endpoint),
+            front: front.map(endpoint),
             guard_may_be_suspended: false,
-        })
+        }
+    }
+
+    /// Begins to catch signals, and has them and the guard wake `poller`.
+    pub fn wake(&mut self, poller: &Poller) -> io::Result<()> {
+        let (registry, token) = (poller.registry(), Source::Pair.token());
+        let mut signals = Signals::new(self.context.open_signals())?;
+        registry.register(&mut signals, token, Interest::READABLE)?;
+        self.signals = Some(signals);
+        let mut sockets = self.guard.iter_mut().chain(&mut self.front);
+        sockets.try_for_each(|socket| socket.wake_on(registry, token, Wake::Readable))
+    }
+
+    pub fn is_in_guard(&self) -> bool {
+        self.is_guard
     }
 
     /// The signals that the guard has passed on, or `None` once it is gone.
@@ -91,14 +96,12 @@ impl Pair {
         let is_our_parent = |_: &_| process::parent_pid() == guard.pid;
         let _may_be_gone = table::signal_if(guard, &[SIGCONT], is_our_parent);
     }
-}
 
-impl contract::Pair for Pair {
-    fn hear(&mut self, poller: &Poller) -> Vec<PairNews> {
+    pub fn hear(&mut self, poller: &Poller) -> Vec<JobNews> {
         let mut news = Vec::new();
         let interpret = |caught: Caught, route| {
             log::debug!("got signal {}", caught.number);
-            signals::interpret(&self.context, caught, route).into_iter().map(PairNews::Signal)
+            signals::interpret(&self.context, caught, route).into_iter().map(JobNews::Signal)
         };
         let passed_on = |bytes: Vec<u8>| {
             let caught = bytes.into_iter().filter(|&byte| byte != signals::ALL_SENT);
@@ -106,16 +109,16 @@ impl contract::Pair for Pair {
         };
         news.extend(passed_on(std::mem::take(&mut self.early)));
         for slot in [&mut self.guard, &mut self.front] {
-            match slot.as_mut().map(|link| Pair::read_link(link, poller)) {
+            match slot.as_mut().map(|link| Link::read_link(link, poller)) {
                 Some(Some(bytes)) => news.extend(passed_on(bytes)),
                 Some(None) => {
                     slot.take().into_iter().for_each(|link| link.close(poller.registry()));
-                    news.push(PairNews::GuardLost);
+                    news.push(JobNews::GuardLost);
                 }
                 None => {}
             }
         }
-        for number in self.signals.pending() {
+        for number in self.signals.iter_mut().flat_map(Signals::pending) {
             match number {
                 SIGCHLD => poller.again(Source::Tree),
                 _ => news.extend(interpret(Caught { number, by_terminal: false }, Origin::Direct)),
@@ -126,7 +129,8 @@ impl contract::Pair for Pair {
 
     /// A Ctrl-C reaches guard and owner together, but the owner may exit before the guard has
     /// passed the signal on. So the guard is asked to send what it has, and its answer is awaited.
-    fn await_keys(&mut self) -> bool {
+    /// Returns whether a terminal can send the guard a Ctrl-C at all.
+    pub fn await_keys(&mut self) -> bool {
         // A shell takes the terminal back as soon as the owner is dead, so the guard need not be in
         // the foreground any more.
         let hears_keys = |guard: table::Process| guard.terminal_group.is_some() && !guard.stopped;
@@ -148,15 +152,12 @@ impl contract::Pair for Pair {
         true
     }
 
-    fn guard_is_lost(&self) -> bool {
+    /// Unlike [`hear`](Link::hear), this consumes no signals.
+    pub fn guard_is_lost(&self) -> bool {
         self.guard.iter().chain(&self.front).any(|link| fd::has_hung_up(link.as_fd()))
     }
 
-    fn save(&self, progress: Progress) {
-        self.context.shared.note_progress(progress);
-    }
-
-    fn mirror_suspension(&mut self, signal: Option<Signal>) {
+    pub fn mirror_suspension(&mut self, signal: Option<Signal>) {
         let was_mirrored = self.context.shared.root_stop().is_some();
         self.context.shared.note_root_stop(signal.map(Signal::number));
         match (&mut self.guard, signal) {
@@ -168,7 +169,7 @@ impl contract::Pair for Pair {
         }
     }
 
-    fn detach(&mut self, status: ExitStatus, poller: &Poller) {
+    pub fn detach(&mut self, status: ExitStatus, poller: &Poller) {
         let Some(front) = &mut self.front else { return };
         // If the write fails, the front process was killed before it could report success. The
         // socket is then kept, so that its close stops the run.
@@ -177,24 +178,10 @@ impl contract::Pair for Pair {
         }
     }
 
-    fn restore_terminal(&self) {
-        self.context.terminal_modes.iter().for_each(|it| it.restore(self.context.id.guard.pid));
-    }
-
-    fn begin_last_words(&self, position: u64) {
-        signal::block_all();
-        self.context.shared.note_last_word_at(position);
-    }
-
-    fn leave(self, status: ExitStatus, was_stopped: bool) -> ExitStatus {
-        self.context.shared.note_exit(status);
-        if self.guard.is_some() && (was_stopped || self.guard_may_be_suspended) {
+    /// Continues a guard that we may have suspended, or with `in_any_case` one that anybody has.
+    pub fn rouse_guard(&self, in_any_case: bool) {
+        if self.guard.is_some() && (in_any_case || self.guard_may_be_suspended) {
             self.wake_guard();
         }
-        // Only the guard dies by the root's signal. If both did, the crash would be logged twice.
-        let own = if self.is_guard { status } else { ExitStatus::default() };
-        // Restoring each handler would only delay the exit.
-        std::mem::forget(self);
-        own
     }
 }
