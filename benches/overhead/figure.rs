@@ -95,11 +95,9 @@ pub fn race<C: ToString>(
 
 /// Three digits that count, or all of a larger number.
 pub fn short(value: f64) -> String {
-    let decimals = if value.fract() == 0.0 {
-        0
-    } else {
-        (2.0 - value.abs().log10().floor()).clamp(0.0, 3.0) as usize
-    };
+    // No logarithm: the benchmark is also the library's host, and would load libm at each start.
+    let below = [100.0, 10.0, 1.0].into_iter().filter(|&power| value.abs() < power).count();
+    let decimals = if value as i64 as f64 == value { 0 } else { below };
     format!("{value:.decimals$}")
 }
 

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::io::{self, BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use orphanless::OwnerWatch;
@@ -10,10 +10,16 @@ use orphanless::OwnerWatch;
 use crate::contender::{BARE, Contender, Field};
 use crate::figure::{Figure, race};
 use crate::procs::{self, Running, millis};
+use crate::roles;
 
 pub const START: &str = "start to exit of /bin/true";
 pub const LIBRARY: &str = "`output` of /bin/true from a small host";
-pub const WAYS: [&str; 2] = ["std::process::Command", "orphanless::Command"];
+pub const STD: &str = "std::process::Command";
+pub const OWN_SUPERVISOR: &str = "orphanless::Command";
+const NAMED_SUPERVISOR: &str = "the same, with the binary as its `supervisor`";
+/// What it costs to start the host again, before anything is supervised.
+const HOST_AGAIN: &str = "std, through a copy of the host";
+const WAYS: [&str; 4] = [STD, OWN_SUPERVISOR, NAMED_SUPERVISOR, HOST_AGAIN];
 pub const DEATH: &str = "owner's SIGKILL to the provider's end";
 
 /// With both outputs piped, as an owner that wants them has it.
@@ -64,11 +70,16 @@ pub fn library_spawn(field: &Field) -> io::Result<Vec<Figure>> {
         command.state_dir(field.path("state")).stdin(orphanless::Stdio::null());
         command
     };
+    let starter = roles::words("starter", &[])?;
     let run = |way: &&str| {
         millis(|| {
-            let success = match *way == WAYS[0] {
-                true => std::process::Command::new("/bin/true").output()?.status.success(),
-                false => command("/bin/true").output()?.report.success(),
+            let success = match *way {
+                STD => Command::new("/bin/true").output()?.status.success(),
+                HOST_AGAIN => {
+                    Command::new(&starter[0]).args(&starter[1..]).output()?.status.success()
+                }
+                OWN_SUPERVISOR => command("/bin/true").output()?.report.success(),
+                _ => command("/bin/true").supervisor(&field.binary).output()?.report.success(),
             };
             if success { Ok(()) } else { Err(io::Error::other("/bin/true has failed")) }
         })

@@ -47,6 +47,7 @@ pub fn play(words: &[String]) -> io::Result<()> {
             output.write_all(b"listening\n")?;
             input.read(&mut [0]).map(drop)
         }
+        Some("starter") => std::process::Command::new("/bin/true").status().map(drop),
         Some("mcp") => crate::dozing::serve(input, &mut output),
         Some("budget") => crate::footprint::spend_pipe_budget(&words[1..]),
         _ => Err(io::ErrorKind::InvalidInput.into()),

@@ -5,7 +5,7 @@ use crate::crowd::{KEYED, START_IN_A_CROWD};
 use crate::dozing::{self, ALL_PAGES, DOZING};
 use crate::figure::{Figure, short};
 use crate::footprint::{AFTER_BURST, AFTER_GIB, AFTER_TEN_GIB, BEFORE_BURST, MEMORY, WAKE_UPS};
-use crate::life::{DEATH, LIBRARY, START, WAYS};
+use crate::life::{DEATH, LIBRARY, OWN_SUPERVISOR, START, STD};
 use crate::relay::{PIPES, PIPES_CPU, ROUND_TRIP, SOCKET};
 use crate::sharing::{self, JOIN};
 
@@ -43,7 +43,7 @@ const TARGETS: [Target; 22] = [
     versus("a session's round trip, against no supervisor", ROUND_TRIP, [SESSION, BARE], AtMost(2.1)),
     versus("start to exit with options, against tini", START, [SESSION, "tini"], AtMost(1.4)),
     versus("a start with --key in a crowd, against none", START_IN_A_CROWD, [KEYED, DEFAULT], AtMost(1.5)),
-    versus("the library's output, against std::process", LIBRARY, [WAYS[1], WAYS[0]], AtMost(3.5)),
+    versus("the library's output, against std::process", LIBRARY, [OWN_SUPERVISOR, STD], AtMost(3.5)),
     versus("the owner's SIGKILL, against bubblewrap", DEATH, [DEFAULT, "bubblewrap"], AtMost(1.0)),
     versus("private memory, against tini", MEMORY, [DEFAULT, "tini"], AtMost(2.0)),
     ("wake-ups while idle", (WAKE_UPS, DEFAULT), None, AtMost(0.0)),

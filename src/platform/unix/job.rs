@@ -2,7 +2,7 @@
 //! backstop in step with what becomes of that tree.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitStatus;
 use std::rc::Rc;
 
@@ -29,13 +29,15 @@ pub(crate) struct Job {
     context: Rc<Context>,
     own: OwnTree,
     link: Link,
+    /// What the provider inherits beside its streams. They are closed once it has started.
+    extras: Vec<OwnedFd>,
     is_hooks: bool,
     has_noted_ctrl_c: bool,
 }
 
 impl Job {
-    pub(super) fn new(context: Rc<Context>, own: OwnTree, link: Link) -> Job {
-        Job { context, own, link, is_hooks: false, has_noted_ctrl_c: false }
+    pub(super) fn new(context: Rc<Context>, own: OwnTree, link: Link, extras: Vec<OwnedFd>) -> Job {
+        Job { context, own, link, extras, is_hooks: false, has_noted_ctrl_c: false }
     }
 
     /// Has the job's news wake `poller`.
@@ -103,7 +105,7 @@ impl contract::Job for Job {
         own.set_root(root.pid);
 
         fd::give_up(&[STDIN, STDOUT, STDERR]);
-        drop(fd::take_extras());
+        self.extras.clear();
         if plan.on_stop.is_none() {
             process::leave_working_folder();
         }

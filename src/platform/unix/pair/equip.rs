@@ -1,6 +1,7 @@
 //! Sets up what the loop runs on: in a new supervisor, or in a guard that takes over.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::rc::Rc;
@@ -25,6 +26,7 @@ pub(super) fn supervisor(
     owner: Owner,
     guard: UnixStream,
     front: Option<UnixStream>,
+    extras: Vec<OwnedFd>,
     pipes: Option<SharedPipes>,
 ) -> Role {
     let shared = context.shared;
@@ -48,7 +50,7 @@ pub(super) fn supervisor(
         };
         let tree = OwnTree::new(tracker, &context.id.spare);
         let link = Link::new(context.clone(), Some(guard), front);
-        let mut job = Job::new(context.clone(), tree, link);
+        let mut job = Job::new(context.clone(), tree, link, extras);
         let poller = poller_for(&owner, &mut job)?;
         Ok(parts(&context, poller, job, owner, processes, pipes))
     };
@@ -117,7 +119,8 @@ pub(super) fn successor(
         tree.assume_asked(loss.progress.reach, stop_signal);
     }
 
-    let mut job = Job::new(context.clone(), tree, Link::new(context.clone(), None, None));
+    let link = Link::new(context.clone(), None, None);
+    let mut job = Job::new(context.clone(), tree, link, Vec::new());
     // The tree has to be stopped even where the owner can no longer be watched.
     match poller_for(&owner, &mut job).or_else(|_| poller_for(&Owner::OutOfSight, &mut job)) {
         Ok(poller) => {

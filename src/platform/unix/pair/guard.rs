@@ -76,6 +76,8 @@ impl contract::Guard for Guard {
             let forked = forked.map_err(StartError::while_trying("go into the background"))?;
             (front, owner) = (Some(forked.0), forked.1);
         }
+        // Found once for both processes, and while there are few descriptors of our own to ask.
+        let mut extras = fd::take_extras();
         let (link, other_end) =
             fd::socket_pair().map_err(StartError::while_trying("make a socket"))?;
         let id = id(table::identify(process::own_pid()));
@@ -83,16 +85,15 @@ impl contract::Guard for Guard {
         let forked = process::fork_here().map_err(StartError::while_trying("start the supervisor"));
         let Some(supervisor) = forked? else {
             drop(link);
-            return Ok(equip::supervisor(context, owner, other_end, front, pipes));
+            return Ok(equip::supervisor(context, owner, other_end, front, extras, pipes));
         };
 
         drop((other_end, front));
         fd::give_up(&[STDIN, STDOUT, STDERR]);
         // An `fcntl` lock is not inherited across a fork, and ends when its process closes any copy
         // of the file. So the guard keeps locked files open.
-        let mut locked_files = fd::take_extras();
-        locked_files.retain(|file| fd::has_record_lock(file.as_fd()));
-        std::mem::forget(locked_files);
+        extras.retain(|file| fd::has_record_lock(file.as_fd()));
+        std::mem::forget(extras);
         if plan.on_stop.is_none() {
             process::leave_working_folder();
         }
