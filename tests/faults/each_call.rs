@@ -6,9 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use nix::errno::Errno::{EINTR, EMFILE, EPERM, ESRCH};
 
 use crate::calls::{Failure, failures};
+use crate::dozing::Dozing;
 use crate::injector::{Call, Injector, Rule};
 use crate::scenario::Scenario;
+use crate::sharing::Shared;
 use crate::support::ENDLESS;
+use crate::trial::{Promise, Trial};
 
 /// How many faults of a scenario are tried unless `FAULTS` is set.
 const SAMPLE: usize = 20;
@@ -46,28 +49,26 @@ impl Fault {
     }
 
     /// Returns whether the run came to the call, which depends on its timing.
-    fn try_on(self, scenario: Scenario) -> bool {
+    fn try_on(self, scenario: impl Trial) -> bool {
         // Where no signal may be sent, the run ends at its reap timeout.
         let is_powerless =
             self.lasts && (self.call.name, self.failure) == ("kill", Failure::Error(EPERM));
-        let outcome =
-            scenario.play(self.rule(), false, if is_powerless { "50ms" } else { ENDLESS });
-        match self.failure {
-            Failure::Error(EINTR) | Failure::ShortWrite => outcome.assert_unharmed(),
+        let promise = match self.failure {
+            Failure::Error(EINTR) | Failure::ShortWrite => Promise::Unharmed,
             // Tracking can miss the daemon, and then says so in the verdict alone.
-            _ if self.call.name == "subreaper" => outcome.assert_true_verdict(),
-            _ if is_powerless => outcome.assert_honest(),
-            _ => outcome.assert_stopped(),
-        }
-        !outcome.log.failed.is_empty()
+            _ if self.call.name == "subreaper" => Promise::TrueVerdict,
+            _ if is_powerless => Promise::Honest,
+            _ => Promise::Stopped,
+        };
+        let reap_timeout = if is_powerless { "50ms" } else { ENDLESS };
+        !scenario.run(self.rule(), reap_timeout, promise).failed.is_empty()
     }
 }
 
-fn all_faults(scenario: Scenario) -> Vec<Fault> {
-    let untouched = scenario.play(Box::new(|_| None), false, ENDLESS);
-    untouched.assert_unharmed();
+fn all_faults(scenario: impl Trial) -> Vec<Fault> {
+    let untouched = scenario.run(Box::new(|_| None), ENDLESS, Promise::Unharmed);
     let mut faults = Vec::new();
-    for (&(role, name), &count) in &untouched.log.counts {
+    for (&(role, name), &count) in &untouched.counts {
         // A call that is made many times is made in a loop.
         for nth in (1..=count).filter(|nth| *nth <= 16 || nth % 5 == 0 || *nth == count) {
             for failure in failures(name) {
@@ -86,7 +87,7 @@ fn all_faults(scenario: Scenario) -> Vec<Fault> {
     faults
 }
 
-fn fail_each_call(scenario: Scenario) {
+fn fail_each_call(scenario: impl Trial) {
     if !Injector::is_available() {
         return;
     }
@@ -188,4 +189,14 @@ fn a_daemon_that_is_probed_leaves_nothing() {
 #[test]
 fn a_run_with_an_inner_run_leaves_nothing() {
     fail_each_call(Scenario::Nested);
+}
+
+#[test]
+fn a_shared_run_leaves_nothing() {
+    fail_each_call(Shared);
+}
+
+#[test]
+fn a_dozing_run_leaves_no_process_and_no_client_waiting() {
+    fail_each_call(Dozing);
 }

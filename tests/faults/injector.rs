@@ -9,16 +9,22 @@ use std::thread;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::calls::{self, Failure, Held};
-use crate::support::{ORPHANLESS, Process, Started, require};
+use crate::support::{ORPHANLESS, Process, Started, require, until};
 use crate::sys::Listener;
+
+/// A run that makes more calls than this is spinning.
+const MOST_CALLS: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// The process that returns, in a background run.
+    /// The process that returns, in a background run or a shared one.
     Front,
+    /// What a shared run's front starts. It forks the guard, and exits.
+    Starter,
     Guard,
     Supervisor,
-    /// The provider or the stop hook, between its fork and its exec.
+    /// The provider or the stop hook, between its fork and its exec. With `--doze` also each thread
+    /// of the proxy, and the run inside it.
     Child,
 }
 
@@ -38,6 +44,8 @@ pub struct Log {
     /// Whether the first process is a front, and which that is.
     has_front: bool,
     pub front: Option<Process>,
+    has_starter: bool,
+    starter: Option<Process>,
     /// The product's other processes, oldest first.
     pub processes: Vec<Process>,
     pub counts: BTreeMap<(Role, &'static str), usize>,
@@ -51,6 +59,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// Whether the guard or the supervisor runs, or the process that is about to fork them.
+    pub fn has_a_supervisor(&self) -> bool {
+        self.processes.iter().take(2).chain(&self.starter).any(|process| process.is_alive())
+    }
+
     pub fn total(&self) -> usize {
         self.counts.values().sum()
     }
@@ -71,8 +84,9 @@ impl Injector {
     }
 
     pub fn start(mut command: Command, rule: Rule, is_paused: bool) -> (Started, Injector) {
-        let has_front = command.get_args().any(|word| word == "--background");
-        let log = Arc::new(Mutex::new(Log { has_front, is_paused, ..Log::default() }));
+        let has = |option: &str| command.get_args().any(|word| word == option);
+        let (has_front, has_starter) = (has("--background") || has("--share"), has("--share"));
+        let log = Arc::new(Mutex::new(Log { has_front, has_starter, is_paused, ..Log::default() }));
         let (hand_over, listener) = mpsc::sync_channel(1);
         let shared = Arc::downgrade(&log);
         thread::spawn(move || serve(&listener.recv().expect("a filter"), &shared, rule));
@@ -84,6 +98,22 @@ impl Injector {
             command.spawn().expect("a start")
         });
         (Started(starter.join().expect("a child")), Injector(log))
+    }
+
+    /// Each call waits for the injector, so on a busy machine a run takes any time. One that makes
+    /// no more calls hangs, and one that makes too many spins.
+    pub fn await_while_it_works(&self, is_done: impl Fn() -> bool) {
+        while !is_done() {
+            let before = self.log().total();
+            until("a run that hangs", || {
+                (is_done() || self.log().total() > before + 100).then_some(())
+            });
+            let log = self.log().clone();
+            // How many these are depends on how many processes the machine has.
+            let reading_the_table = log.count("open-proc") + log.count("read-proc");
+            let work = log.total() - reading_the_table + reading_the_table / 100;
+            assert!(work < MOST_CALLS, "it spins: {:?}", log.counts);
+        }
     }
 
     pub fn log(&self) -> MutexGuard<'_, Log> {
@@ -117,11 +147,13 @@ fn decide(held: &Held, log: &mut Log, rule: &mut Rule) -> Option<Result<usize, i
         return None;
     }
     let is_front = log.has_front && *log.front.get_or_insert(process) == process;
-    if !is_front && !log.processes.contains(&process) {
+    let is_starter = !is_front && log.has_starter && *log.starter.get_or_insert(process) == process;
+    if !is_front && !is_starter && !log.processes.contains(&process) {
         log.processes.push(process);
     }
     let role = match log.processes.iter().position(|&known| known == process) {
         _ if is_front => Role::Front,
+        _ if is_starter => Role::Starter,
         Some(0) => Role::Guard,
         Some(1) => Role::Supervisor,
         _ => Role::Child,

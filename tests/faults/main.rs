@@ -11,10 +11,13 @@
 mod support;
 
 mod calls;
+mod dozing;
 mod each_call;
 mod fallbacks;
 mod injector;
 mod namespaces;
 mod outcome;
 mod scenario;
+mod sharing;
 mod sys;
+mod trial;

@@ -11,14 +11,13 @@ use nix::unistd::Pid;
 
 use crate::injector::{Injector, Log, Rule};
 use crate::outcome::Outcome;
-use crate::support::{Process, Scene, pattern, until};
+use crate::support::{Process, Scene, pattern};
+use crate::trial::{Promise, Trial};
 
 /// Enough for a relay to change to its way for bulk data.
 const BULK: usize = 400_000;
-/// A run that makes more calls than this is spinning.
-const MOST_CALLS: usize = 20_000;
 /// A helper in a session of its own with a child, and a daemon. Each outlasts SIGTERM.
-const ESCAPEES: &str =
+pub const ESCAPEES: &str =
     "note:SIGTERM fork { setsid fork { up hang } up hang } daemon { note:SIGTERM up hang }";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +44,19 @@ pub enum Scenario {
 }
 
 use Scenario::*;
+
+impl Trial for Scenario {
+    fn run(self, rule: Rule, reap_timeout: &str, promise: Promise) -> Log {
+        let outcome = self.play(rule, false, reap_timeout);
+        match promise {
+            Promise::Unharmed => outcome.assert_unharmed(),
+            Promise::Stopped => outcome.assert_stopped(),
+            Promise::Honest => outcome.assert_honest(),
+            Promise::TrueVerdict => outcome.assert_true_verdict(),
+        }
+        outcome.log
+    }
+}
 
 impl Scenario {
     /// The guard's exit code where nothing fails, if it exits.
@@ -131,12 +143,12 @@ impl Scenario {
         };
         if self == Background {
             let is_reaped = || scene.all("root", "up").first().is_some_and(|root| !root.exists());
-            await_while_it_works(&injector, || is_reaped() || has_ended());
+            injector.await_while_it_works(|| is_reaped() || has_ended());
             let guard = injector.log().processes.first().copied().filter(|it| it.is_alive());
             let _may_have_ended = guard.map(|it| kill(Pid::from_raw(it.0), Signal::SIGTERM));
         } else if self.exit_code() != Some(0) {
             let is_up = || !scene.all("root", "up").is_empty();
-            await_while_it_works(&injector, || is_up() || has_ended());
+            injector.await_while_it_works(|| is_up() || has_ended());
             injector.log().is_paused = false;
             let (victim, signal) = match (self, &injector.log().processes[..]) {
                 (SupervisorKilled, &[_, supervisor, ..]) => (supervisor, Signal::SIGKILL),
@@ -145,7 +157,7 @@ impl Scenario {
             };
             let _may_have_ended = kill(Pid::from_raw(victim.0), signal);
         }
-        await_while_it_works(&injector, has_ended);
+        injector.await_while_it_works(has_ended);
 
         let mut tree: Vec<Process> = ["root", "helper"].map(|who| scene.all(who, "up")).concat();
         tree.retain(|process| process.is_alive());
@@ -181,23 +193,7 @@ impl Scenario {
     }
 }
 
-/// Each call waits for the injector, so on a busy machine a run takes any time. One that makes no
-/// more calls hangs, and one that makes too many spins.
-fn await_while_it_works(injector: &Injector, is_done: impl Fn() -> bool) {
-    while !is_done() {
-        let before = injector.log().total();
-        until("a run that hangs", || {
-            (is_done() || injector.log().total() > before + 100).then_some(())
-        });
-        let log = injector.log().clone();
-        // How many these are depends on how many processes the machine has.
-        let reading_the_table = log.count("open-proc") + log.count("read-proc");
-        let work = log.total() - reading_the_table + reading_the_table / 100;
-        assert!(work < MOST_CALLS, "it spins: {:?}", log.counts);
-    }
-}
-
-fn read_all(mut stream: impl Read + Send + 'static) -> JoinHandle<Vec<u8>> {
+pub fn read_all(mut stream: impl Read + Send + 'static) -> JoinHandle<Vec<u8>> {
     thread::spawn(move || {
         let mut bytes = Vec::new();
         let _a_reset_is_an_end_too = stream.read_to_end(&mut bytes);
