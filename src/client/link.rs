@@ -208,8 +208,7 @@ impl Link {
 
     /// Returns whether it was sent.
     pub fn ask(&self, request: Request) -> bool {
-        let line = to_line(&request);
-        self.connection().is_some_and(|to| to.send(&line).is_ok_and(|sent| sent == line.len()))
+        self.connection().is_some_and(|to| to.send_line(&to_line(&request), Duration::ZERO))
     }
 
     /// Whether guard and supervisor have both gone, so that nothing more will be said.

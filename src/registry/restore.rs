@@ -21,7 +21,7 @@ pub(crate) fn missing_records(state: &State, records: &[Record], patience: Durat
     let mut has_asked = false;
     for id in listening.filter(|id| id.scope == scope && known.insert(id.guard)) {
         let Ok(run) = Connection::connect(&state.path, &id.socket_name()) else { continue };
-        if run.send(&to_line(&Request::Register)).is_ok() {
+        if run.send_line(&to_line(&Request::Register), Duration::ZERO) {
             has_asked = true;
             await_record(&run, deadline);
         }

@@ -153,8 +153,7 @@ impl Supervisor {
     /// Returns the provider's streams, if the run is shared.
     fn take_up_sharing(&mut self) -> Option<ProviderEnds> {
         let SharedPipes { output, input, ends } = self.parts.shared.take()?;
-        let output = SharedOutput::new(output, input, &mut self.monitor, &self.parts.poller);
-        self.shared_output = Some(output);
+        self.shared_output = Some(SharedOutput::new(output, input, &mut self.monitor));
         self.reporter.peers.share_with_host(self.setup.plan.first_share?);
         Some(ends)
     }
@@ -248,6 +247,7 @@ impl Supervisor {
 
     fn wait(&mut self) -> std::io::Result<()> {
         self.reporter.tend(&self.parts.poller)?;
+        self.shared_output.iter_mut().try_for_each(|output| output.tend(&self.parts.poller))?;
         self.monitor.log.write(&self.reporter.take_diverted());
         let limits = [
             self.key_wait.as_ref().map(KeyWait::time_to_next_try),

@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 use super::entry;
 use super::outcome::Outcome;
 use super::reporter::Reporter;
+use super::write_queue::WriteQueue;
 use crate::core::exit;
 use crate::model::plan::{PLAN_LIMIT, Plan};
 use crate::model::start_error::StartError;
@@ -27,7 +28,7 @@ pub(crate) fn serve_if_asked() {
 fn serve(summons: &OsStr) -> ExitStatus {
     let mut reporter = Reporter::new();
     let answered = Host::answer(summons).and_then(|(handle, pid)| Ok((Channel::new(handle)?, pid)));
-    let (mut host, host_pid) = match answered {
+    let (host, host_pid) = match answered {
         Ok(answered) => answered,
         Err(error) => {
             let line =
@@ -38,7 +39,9 @@ fn serve(summons: &OsStr) -> ExitStatus {
     };
     // A failed write is ignored: a dead host shows when the plan is read or the owner is looked
     // for.
-    let _ = host.write(&to_line(&Message::Hello));
+    let mut hello = WriteQueue::for_connection(host);
+    hello.push(&to_line(&Message::Hello));
+    let mut host = hello.channel;
     let plan = read_line(&mut host).and_then(|line| Plan::from_json(&line));
     reporter.add_host(host, false);
     let plan = match plan {

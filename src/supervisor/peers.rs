@@ -67,7 +67,7 @@ pub(super) struct Incoming {
 
 impl Peers {
     pub fn add(&mut self, channel: Channel, kind: PeerKind) {
-        let mut queue = WriteQueue::new(channel);
+        let mut queue = WriteQueue::for_connection(channel);
         if kind == PeerKind::Caller {
             let left = |until: Instant| until.saturating_duration_since(Instant::now());
             let postponed = self.postponed_until.map(left).map(Message::Postponed);
@@ -277,6 +277,8 @@ impl Peer {
                         incoming.from_proxy.extend(serde_json::from_slice::<ProxyNews>(&line));
                     }
                 }
+                // The bytes are still there, and no further event will say so.
+                Err(error) if error.kind() == io::ErrorKind::OutOfMemory => break,
                 Err(_) => return true,
             }
         }

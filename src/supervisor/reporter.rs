@@ -236,7 +236,7 @@ impl Reporter {
 
     /// Why lines of the report were lost.
     pub fn report_failure(&self) -> Option<String> {
-        let error = self.report.as_ref().filter(|report| !report.reader_has_left())?.failure()?;
+        let error = self.report.as_ref().filter(|report| report.is_broken())?.failure()?;
         Some(format!("the report cannot be written: {error}"))
     }
 

@@ -1,5 +1,7 @@
 //! Both outputs of a shared run, in one pipe. They go to its log alone, so no reader holds them up.
 
+use std::io;
+
 use super::output_monitor::OutputMonitor;
 use crate::platform::contract::channel::Interest;
 use crate::platform::contract::streams::OutputTap as _;
@@ -22,17 +24,14 @@ pub(super) struct SharedOutput {
 }
 
 impl SharedOutput {
-    pub fn new(
-        mut pipe: Channel,
-        input: Handle,
-        monitor: &mut OutputMonitor,
-        poller: &Poller,
-    ) -> SharedOutput {
-        if let Err(error) = pipe.wake_for(Interest::Read, Source::Streams, poller) {
-            log::warn!("the output is read only when something else happens: {error}");
-        }
+    pub fn new(pipe: Channel, input: Handle, monitor: &mut OutputMonitor) -> SharedOutput {
         monitor.divert(0);
         SharedOutput { pipe, buffer: vec![0; READ_SIZE], _input: input }
+    }
+
+    /// Has the loop woken when there is output.
+    pub fn tend(&mut self, poller: &Poller) -> io::Result<()> {
+        self.pipe.wake_for(Interest::Read, Source::Streams, poller)
     }
 
     /// Returns whether anything has come.

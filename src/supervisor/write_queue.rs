@@ -16,13 +16,21 @@ pub(super) struct WriteQueue {
     pub channel: Channel,
     queue: VecDeque<u8>,
     failure: Option<io::Error>,
+    is_connection: bool,
     /// How many bytes it has been given that will never be written.
     pub dropped: u64,
 }
 
 impl WriteQueue {
     pub fn new(channel: Channel) -> WriteQueue {
-        WriteQueue { channel, queue: VecDeque::new(), failure: None, dropped: 0 }
+        let queue = VecDeque::new();
+        WriteQueue { channel, queue, failure: None, is_connection: false, dropped: 0 }
+    }
+
+    /// For a channel whose other end waits for what we say. It is hung up if a write fails, so that
+    /// the other end does not wait for ever.
+    pub fn for_connection(channel: Channel) -> WriteQueue {
+        WriteQueue { is_connection: true, ..WriteQueue::new(channel) }
     }
 
     /// For what must not be lost, and of which there is a fixed amount.
@@ -45,6 +53,11 @@ impl WriteQueue {
 
     pub fn failure(&self) -> Option<&io::Error> {
         self.failure.as_ref()
+    }
+
+    /// Whether bytes were lost that the reader still wanted.
+    pub fn is_broken(&self) -> bool {
+        self.failure.is_some() && !self.reader_has_left()
     }
 
     /// Whether the reader has closed its end. That is no loss, since it wanted nothing more.
@@ -88,5 +101,8 @@ impl WriteQueue {
     fn fail(&mut self, error: io::Error) {
         self.dropped += std::mem::take(&mut self.queue).len() as u64;
         self.failure = Some(error);
+        if self.is_connection && self.is_broken() {
+            self.channel.hang_up();
+        }
     }
 }

@@ -14,6 +14,8 @@ use crate::trial::{Promise, Trial};
 pub struct Dozing;
 
 impl Trial for Dozing {
+    const SPAWNS_A_GUARD: bool = true;
+
     fn run(self, rule: Rule, reap_timeout: &str, promise: Promise) -> Log {
         let scene = Scene::new();
         let options = format!(

@@ -7,7 +7,7 @@ use nix::errno::Errno::{EINTR, EMFILE, EPERM, ESRCH};
 
 use crate::calls::{Failure, failures};
 use crate::dozing::Dozing;
-use crate::injector::{Call, Injector, Rule};
+use crate::injector::{Call, Injector, Role, Rule};
 use crate::scenario::Scenario;
 use crate::sharing::Shared;
 use crate::support::ENDLESS;
@@ -49,11 +49,14 @@ impl Fault {
     }
 
     /// Returns whether the run came to the call, which depends on its timing.
-    fn try_on(self, scenario: impl Trial) -> bool {
+    fn try_on<T: Trial>(self, scenario: T) -> bool {
         // Where no signal may be sent, the run ends at its reap timeout.
         let is_powerless =
             self.lasts && (self.call.name, self.failure) == ("kill", Failure::Error(EPERM));
+        let is_in_spawn = T::SPAWNS_A_GUARD
+            && matches!(self.call, Call { role: Role::Starter | Role::Child, name: "dup2", .. });
         let promise = match self.failure {
+            _ if is_in_spawn => Promise::Stopped,
             Failure::Error(EINTR) | Failure::ShortWrite => Promise::Unharmed,
             // Tracking can miss the daemon, and then says so in the verdict alone.
             _ if self.call.name == "subreaper" => Promise::TrueVerdict,

@@ -48,6 +48,8 @@ pub struct Log {
     starter: Option<Process>,
     /// The product's other processes, oldest first.
     pub processes: Vec<Process>,
+    /// Those that have called exec, and have not come to a call of the product's since.
+    loading: Vec<Process>,
     pub counts: BTreeMap<(Role, &'static str), usize>,
     pub failed: Vec<Call>,
     /// How many SIGTERMs were let through.
@@ -142,10 +144,12 @@ fn serve(listener: &Listener, log: &Weak<Mutex<Log>>, mut rule: Rule) {
 
 fn decide(held: &Held, log: &mut Log, rule: &mut Rule) -> Option<Result<usize, i32>> {
     let (process, name) = (Process(held.pid()), held.name());
-    // The calls before the first `fcntl` are the dynamic loader's.
-    if log.processes.is_empty() && log.front.is_none() && name != "fcntl" {
+    // From the start of the product to its first `fcntl`, the calls are the dynamic loader's.
+    let is_first = log.processes.is_empty() && log.front.is_none();
+    if (is_first || log.loading.contains(&process)) && name != "fcntl" {
         return None;
     }
+    log.loading.retain(|&loading| loading != process);
     let is_front = log.has_front && *log.front.get_or_insert(process) == process;
     let is_starter = !is_front && log.has_starter && *log.starter.get_or_insert(process) == process;
     if !is_front && !is_starter && !log.processes.contains(&process) {
@@ -168,6 +172,7 @@ fn decide(held: &Held, log: &mut Log, rule: &mut Rule) -> Option<Result<usize, i
     *count += 1;
     let call = Call { role, name, nth: *count };
     let failure = rule(call);
+    log.loading.extend((name == "exec" && failure.is_none()).then_some(process));
     let is_sigterm =
         matches!(name, "kill" | "pidfd_send_signal") && held.argument(1) == libc::SIGTERM;
     log.sigterms += usize::from(is_sigterm && failure.is_none());

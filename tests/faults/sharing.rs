@@ -9,6 +9,8 @@ use crate::trial::{Promise, Trial};
 pub struct Shared;
 
 impl Trial for Shared {
+    const SPAWNS_A_GUARD: bool = true;
+
     fn run(self, rule: Rule, reap_timeout: &str, promise: Promise) -> Log {
         let scene = Scene::new();
         let mut owner = scene.start(&scene.standin("name:owner hang"));

@@ -24,6 +24,9 @@ impl Promise {
 }
 
 pub trait Trial: Copy + Debug + Send + Sync + 'static {
+    /// Whether a guard is started by `posix_spawn`, in which the C library tries no call again.
+    const SPAWNS_A_GUARD: bool = false;
+
     /// Plays one run under `rule`, and panics unless `promise` has held.
     fn run(self, rule: Rule, reap_timeout: &str, promise: Promise) -> Log;
 }

@@ -56,11 +56,7 @@ impl StandIn {
 
     /// Returns whether it was sent.
     pub fn tell(&self, news: &ProxyNews) -> bool {
-        let Some(supervisor) = &self.supervisor else { return false };
-        let line = to_line(news);
-        let send = || supervisor.send(&line);
-        let again = |_| supervisor.wait_for_room(Some(SEND_LIMIT)).and_then(|()| send());
-        send().or_else(again).is_ok_and(|sent| sent == line.len())
+        self.supervisor.as_ref().is_some_and(|to| to.send_line(&to_line(news), SEND_LIMIT))
     }
 
     pub fn running(&self) -> Option<RunProcesses> {

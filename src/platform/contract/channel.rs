@@ -43,6 +43,10 @@ pub(crate) trait Channel: Debug + Sized {
     /// once the reader has gone.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize>;
 
+    /// For a connection whose write has failed though its other end is there: lets that end see
+    /// the end of the stream, whoever else holds this one. On Windows no write fails like that.
+    fn hang_up(&mut self) {}
+
     /// Has the poller mark `source` as due when the channel is ready for `interest`. Set the
     /// interest to `Nothing` before a channel is dropped.
     fn wake_for(&mut self, interest: Interest, source: Source, poller: &Poller) -> io::Result<()>;

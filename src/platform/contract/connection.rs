@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::io;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::platform::{self, Channel};
 
@@ -20,6 +20,22 @@ pub(crate) trait Connection: Debug + Send + Sync + Sized {
     /// Fails with `WouldBlock` where there is no room, and with `BrokenPipe` or `ConnectionReset`
     /// once the other end has closed.
     fn send(&self, bytes: &[u8]) -> io::Result<usize>;
+
+    /// Returns whether all of `line` has gone out. Where there is no room, it waits for up to
+    /// `patience`.
+    fn send_line(&self, mut line: &[u8], patience: Duration) -> bool {
+        let began = Instant::now();
+        while !line.is_empty() {
+            match (self.send(line), patience.checked_sub(began.elapsed())) {
+                (Ok(count @ 1..), _) => line = &line[count..],
+                (Err(error), Some(left)) if error.kind() == io::ErrorKind::WouldBlock => {
+                    let _tried_again_anyway = self.wait_for_room(Some(left));
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
 
     /// Fails with `WouldBlock` if there is nothing to read yet. Zero is the end of the stream, and
     /// comes only after all that the other end has sent.

@@ -8,6 +8,8 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::sys::socket::{Shutdown, shutdown};
+
 use super::sys::endpoint::{Endpoint, Wake};
 use super::sys::fd::{self, Kind, STDERR, Want};
 use super::sys::{os, process, uninterrupted};
@@ -92,6 +94,10 @@ impl contract::Channel for Channel {
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.endpoint.write(bytes)
+    }
+
+    fn hang_up(&mut self) {
+        let _nothing_more_to_try = shutdown(self.as_fd().as_raw_fd(), Shutdown::Write);
     }
 
     fn wake_for(&mut self, interest: Interest, source: Source, poller: &Poller) -> io::Result<()> {

@@ -37,7 +37,7 @@ pub(super) enum Received {
 
 impl RunLine {
     fn new(connection: Connection, guard: Option<GuardProcess>, first_line: &[u8]) -> RunLine {
-        let mut queue = WriteQueue::new(Channel::from(connection));
+        let mut queue = WriteQueue::for_connection(Channel::from(connection));
         queue.push(first_line);
         let decoder = Decoder::new(MESSAGE_LIMIT);
         RunLine { queue, decoder, unread: VecDeque::new(), has_ended: false, guard }
@@ -85,6 +85,7 @@ impl RunLine {
     /// It does not block. After `Nothing`, the poller wakes when there may be more.
     pub fn receive(&mut self, poller: &Poller) -> io::Result<Received> {
         self.queue.flush();
+        self.has_ended |= self.queue.is_broken();
         let interest = if self.queue.is_waiting() { Interest::Both } else { Interest::Read };
         self.queue.channel.wake_for(interest, Source::Tree, poller)?;
         let mut buffer = [0; 4096];
