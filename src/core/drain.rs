@@ -68,3 +68,6 @@ impl Drain {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

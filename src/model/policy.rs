@@ -176,3 +176,6 @@ impl Policy {
         self.reap_timeout.saturating_add(self.drain_timeout).saturating_add(hook)
     }
 }
+
+#[cfg(test)]
+mod tests;

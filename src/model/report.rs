@@ -332,3 +332,6 @@ pub(crate) mod status_fields {
         Ok(code.map(native::exited_with).or_else(|| native::ended_by(signal?)))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -149,3 +149,6 @@ impl StartError {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

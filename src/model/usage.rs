@@ -56,3 +56,6 @@ pub(crate) struct Reading {
     /// Its memory, with every shared page counted in full.
     pub resident_bytes: u64,
 }
+
+#[cfg(test)]
+mod tests;

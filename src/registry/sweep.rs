@@ -206,3 +206,6 @@ fn is_older(file: &fs::Metadata, than: Duration) -> bool {
     let distance = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());
     file.modified().is_ok_and(|time| distance(time) >= than)
 }
+
+#[cfg(test)]
+mod tests;

@@ -19,7 +19,8 @@ impl Trial for Dozing {
     fn run(self, rule: Rule, reap_timeout: &str, promise: Promise) -> Log {
         let scene = Scene::new();
         let options = format!(
-            "--lifetime session --doze 1ms --linger 0 --term-grace 30ms --reap-timeout {reap_timeout}"
+            "--lifetime session --doze 1ms --stdin-grace 100s --linger 0 --term-grace 30ms \
+             --reap-timeout {reap_timeout}"
         );
         let server = scene.standin("daemon { note:SIGTERM up hang } up mcp");
         let command = scene.command(&scene.supervised(&options, &server));

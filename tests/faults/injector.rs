@@ -111,8 +111,11 @@ impl Injector {
                 (is_done() || self.log().total() > before + 100).then_some(())
             });
             let log = self.log().clone();
-            // How many these are depends on how many processes the machine has.
-            let reading_the_table = log.count("open-proc") + log.count("read-proc");
+            // How many these are depends on how many processes the machine has. A debug build adds
+            // an `fcntl` for each file that it closes.
+            let opened = log.count("open-proc");
+            let reading_the_table =
+                opened + log.count("read-proc") + log.count("fcntl").min(opened);
             let work = log.total() - reading_the_table + reading_the_table / 100;
             assert!(work < MOST_CALLS, "it spins: {:?}", log.counts);
         }

@@ -100,6 +100,7 @@ fn a_shell_of_windows_is_a_launcher_unless_it_runs_a_file_or_stays() {
         "cmd | /d/s/c | start /k",
         "pwsh.exe | -NoProfile | -NonInteractive | -Command | start",
         "pwsh | -ex | Bypass | -c | start",
+        "pwsh | -no | -c | start",
         "pwsh | -wd | app | -EncodedCommand | ZABpAHIA",
         "powershell | -ExecutionPolicy | Bypass | start",
         "powershell | -Sta | /command | start",
@@ -162,6 +163,7 @@ fn a_process_that_merely_mentions_the_name_is_an_owner() {
         "not-orphanless | --label",
         "runner | orphanless-tests | --label",
         "make | -C | /src/orphanless | dev",
+        "tail | orphanless.log | --label",
         "busybox",
         "",
     ]);

@@ -106,3 +106,24 @@ fn each_refusal_names_its_option() {
         assert!(message.contains(&format!("`{option}`")), "{option}: {message}");
     }
 }
+
+#[test]
+fn what_is_just_within_a_limit_is_accepted() {
+    for plan in [
+        Plan { owner_pid: Some(i32::MAX as u32), ..Plan::default() },
+        Plan { key_wait: Duration::from_secs(1), key: Some("db".into()), ..Plan::default() },
+        #[cfg(unix)]
+        Plan { spare: vec![Bytes::of("x"); super::MOST_SPARED], ..Plan::default() },
+    ] {
+        plan.check().unwrap();
+    }
+}
+
+#[test]
+fn the_free_port_is_awaited_unless_another_sign_is_named() {
+    use crate::model::ready::ReadyPort;
+    let ports = [None, Some(ReadyPort::Any), Some(ReadyPort::Number(80))];
+    let awaits =
+        |ready_port| Plan { free_port: true, ready_port, ..full_plan() }.awaits_free_port();
+    assert_eq!(ports.map(awaits), [true, true, false]);
+}

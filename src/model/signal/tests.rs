@@ -20,3 +20,11 @@ pub(crate) const TRIAL: Trial = Trial {
 fn any_text_is_refused_or_gives_a_signal_whose_name_gives_it_again() {
     TRIAL.run();
 }
+
+#[cfg(unix)]
+#[test]
+fn a_status_holds_the_signal_that_it_was_made_of() {
+    use std::os::unix::process::ExitStatusExt;
+    let signal_in = |number| crate::model::native::ended_by(number).map(|status| status.signal());
+    assert_eq!([15, 0, 127].map(signal_in), [Some(Some(15)), None, None]);
+}

@@ -152,3 +152,6 @@ impl Segment {
         is_there
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests;

@@ -106,3 +106,25 @@ fn a_record_has_room_for_the_most_shares() {
     let largest = Record { shared, ..record() };
     assert_eq!(parse(&to_line(&largest)), Content::Record(Box::new(largest)));
 }
+
+#[test]
+fn an_abandoned_tree_is_asked_as_its_own_run_would_have_asked_it() {
+    let exact = Policy { is_grace_named: true, ..Policy::default() };
+    let chosen = Policy { term_grace: Duration::from_secs(7), stop_order: StopOrder::All, ..exact };
+    for policy in [Policy::default(), exact, chosen] {
+        assert_eq!(Manners::of(&policy).to_policy(), policy);
+    }
+}
+
+#[test]
+fn a_record_is_of_an_earlier_boot_only_where_both_boots_are_known() {
+    let scope = |boot: &str| PidScope { boot: boot.into(), ..PidScope::default() };
+    let standing = |here| record().standing(&scope(here));
+    assert_eq!(["77aa", ""].map(standing), [Standing::Dead, Standing::Unknown]);
+}
+
+#[test]
+fn only_a_file_with_both_ends_of_the_name_is_a_record() {
+    let names = ["run-a.json", "run-a.json.tmp", "package.json"];
+    assert_eq!(names.map(|name| is_record_name(name.as_ref())), [true, false, false]);
+}

@@ -85,7 +85,9 @@ impl RunLine {
     /// It does not block. After `Nothing`, the poller wakes when there may be more.
     pub fn receive(&mut self, poller: &Poller) -> io::Result<Received> {
         self.queue.flush();
-        self.has_ended |= self.queue.is_broken();
+        if let Some(error) = self.queue.failure().filter(|_| self.queue.is_broken()) {
+            return Err(io::Error::new(error.kind(), format!("it cannot be asked: {error}")));
+        }
         let interest = if self.queue.is_waiting() { Interest::Both } else { Interest::Read };
         self.queue.channel.wake_for(interest, Source::Tree, poller)?;
         let mut buffer = [0; 4096];
