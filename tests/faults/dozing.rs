@@ -18,8 +18,10 @@ impl Trial for Dozing {
 
     fn run(self, rule: Rule, reap_timeout: &str, promise: Promise) -> Log {
         let scene = Scene::new();
+        // A daemon that has been missed holds the server's output, so the proxy has to be stopped.
+        let grace = if promise.leaves_nothing() { "100s" } else { "1s" };
         let options = format!(
-            "--lifetime session --doze 1ms --stdin-grace 100s --linger 0 --term-grace 30ms \
+            "--lifetime session --doze 1ms --stdin-grace {grace} --linger 0 --term-grace 30ms \
              --reap-timeout {reap_timeout}"
         );
         let server = scene.standin("daemon { note:SIGTERM up hang } up mcp");

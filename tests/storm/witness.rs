@@ -101,9 +101,14 @@ impl Witness {
     }
 
     fn judge_signals(&self, plan: &Plan) -> Result<(), String> {
+        // An inner run that does not listen yet gets SIGTERM as any process does. If it has inherited
+        // that as ignored, it only passes it on to its root, and is asked to stop later.
+        let inner_roots = self.tree.pids("inner SIGTERM");
+        let excused: HashSet<i32> =
+            inner_roots.filter(|_| plan.provider.contains("ignore:SIGTERM")).collect();
         let once_each = |signal| {
             let mut asked = HashSet::new();
-            self.tree.pids(signal).all(|pid| asked.insert(pid))
+            self.tree.pids(signal).all(|pid| asked.insert(pid) || excused.contains(&pid))
         };
         // A supervisor can be killed between a signal and its note of it.
         let may_repeat = plan.has(&[KillSupervisor]);

@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use super::fingerprint::EPOCH;
+use super::ms;
 use super::scene::{InnerRun, Input, Scene};
 use super::world::World;
 use crate::core::event::{Action, Event};
+use crate::core::hook::Hook;
+use crate::core::ladder::Move;
 use crate::core::lifecycle::{Lifecycle, Surroundings};
 use crate::model::plan::Plan;
-use crate::model::policy::{Lifetime, Policy};
+use crate::model::policy::{Lifetime, Policy, StopOrder};
+use crate::model::ready::ReadyPort;
 use crate::model::report::Step;
-use crate::model::stop::{Fate, Kill};
+use crate::model::stop::{Fate, Kill, Reach};
+use crate::model::usage::Activity;
 
 fn session() -> Plan {
     Plan { policy: Policy { lifetime: Lifetime::Session, ..Policy::default() }, ..Plan::default() }
@@ -100,4 +105,77 @@ fn a_supervisor_that_wakes_late_still_gives_each_rung_its_time() {
     assert!(!actions.iter().any(|action| matches!(action, Action::Kill(_))));
     let polite_rung = Some((Step::Sigterm, late + Duration::from_secs(3)));
     assert!(actions.iter().any(|it| matches!(it, Action::Save(it) if it.rung == polite_rung)));
+}
+
+fn started(plan: &Plan) -> Lifecycle {
+    let mut run = Lifecycle::new(plan, Surroundings::default());
+    run.handle(Event::Started, Duration::ZERO);
+    run
+}
+
+fn actions_after(run: &mut Lifecycle, event: Event, now: Duration) -> Vec<Action> {
+    run.handle(event, now);
+    Vec::from_iter(std::iter::from_fn(|| run.next_action()))
+}
+
+#[test]
+fn no_wait_ends_while_a_reading_is_awaited_that_may_stretch_it() {
+    let run = &mut started(&Plan::default());
+    actions_after(run, Event::Terminate, ms(0));
+    assert!(actions_after(run, Event::Tick, ms(100)).contains(&Action::Measure));
+    for _ in 0..3 {
+        let actions = actions_after(run, Event::Tick, ms(60_000));
+        assert!(actions.iter().all(|action| matches!(action, Action::Save(_))), "{actions:?}");
+    }
+}
+
+#[test]
+fn the_time_that_a_leftover_has_gained_is_saved_for_the_guard() {
+    let scene = Scene::new(Plan::default(), &[]);
+    let mut world = World::new(&scene);
+    for input in [Input::Works(true), Input::RootExits(0), Input::Wakes, Input::Wakes] {
+        world.now = world.run.next_deadline().unwrap_or(world.now);
+        world.take(input).expect("a lawful run");
+    }
+    let is_saved = |it: &Action| matches!(it, Action::Save(it) if it.stretched > ms(0));
+    assert!(world.actions.iter().any(is_saved), "{:?}", world.actions);
+}
+
+#[test]
+fn a_probe_comes_after_an_eighth_of_the_time_so_far() {
+    let run = &mut started(&Plan { ready_port: Some(ReadyPort::Any), ..Plan::default() });
+    run.handle(Event::Tick, ms(400));
+    assert_eq!(run.next_deadline(), Some(ms(450)));
+}
+
+#[test]
+fn only_an_open_line_that_holds_the_ready_text_is_timed() {
+    let run = &mut started(&Plan { ready_line: Some("up".into()), ..Plan::default() });
+    for is_pending in [true, false] {
+        run.handle(Event::ReadyTextPending(is_pending), ms(0));
+        assert_eq!(run.next_deadline().is_some(), is_pending);
+    }
+}
+
+#[test]
+fn the_last_words_have_the_drain_timeout() {
+    let plan = Plan::default();
+    assert_eq!(started(&plan).time_for_last_words(ms(5)), plan.policy.drain_timeout);
+}
+
+#[test]
+fn what_a_hook_leaves_has_the_exact_linger_and_the_runs_order() {
+    let policy = Policy { stop_order: StopOrder::All, ..Policy::default() };
+    let mut ladder = Hook::ladder(policy, ms(5000));
+    ladder.note_root_exit(ms(0));
+    let first_ask = (0..50).map(|tenths| ms(tenths * 100)).find_map(|now| {
+        ladder.note_time(now);
+        loop {
+            match ladder.advance(now)? {
+                Move::Ask(ask) => return Some((now, ask.reach)),
+                _ => _ = ladder.note_activity(Activity { cpu: now, ..Activity::default() }, now),
+            }
+        }
+    });
+    assert_eq!(first_ask, Some((policy.linger, Reach::All)));
 }

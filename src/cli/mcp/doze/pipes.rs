@@ -61,17 +61,21 @@ pub struct Writer {
 impl Writer {
     /// `on_room` is called whenever it has room again. The thread ends with the stream.
     pub fn new(
-        mut stream: impl Write + Send + 'static,
+        stream: impl Write + Send + 'static,
         on_room: impl Fn() + Send + 'static,
     ) -> io::Result<(Writer, JoinHandle<()>)> {
         let ((jobs, queue), waiting) = (mpsc::channel(), Arc::<AtomicUsize>::default());
         let writer = Writer { jobs, waiting: waiting.clone() };
         let work = move || {
+            let mut stream = Some(stream);
             for job in queue {
                 match job {
                     Job::Write(bytes) => {
-                        let _its_reader_has_left =
-                            bytes.chunks(CHUNK).try_for_each(|piece| stream.write_all(piece));
+                        // After a failure the stream is closed. A reader that is still there would
+                        // otherwise wait for ever for the lost message.
+                        stream.take_if(|stream| {
+                            bytes.chunks(CHUNK).any(|piece| stream.write_all(piece).is_err())
+                        });
                         if waiting.fetch_sub(bytes.len(), Ordering::SeqCst) >= CHUNK {
                             on_room();
                         }
@@ -79,7 +83,7 @@ impl Writer {
                     // Both streams close at its end, so either side hears of the other's close.
                     Job::Copy(from) => {
                         let mut from = BufReader::with_capacity(CHUNK, from);
-                        return drop(io::copy(&mut from, &mut stream));
+                        return drop(stream.map(|mut to| io::copy(&mut from, &mut to)));
                     }
                 }
             }
