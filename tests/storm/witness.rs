@@ -101,8 +101,9 @@ impl Witness {
     }
 
     fn judge_signals(&self, plan: &Plan) -> Result<(), String> {
-        // An inner run that does not listen yet gets SIGTERM as any process does. If it has inherited
-        // that as ignored, it only passes it on to its root, and is asked to stop later.
+        // The front of an inner background run, and a guard that does not listen yet, get SIGTERM as
+        // any process does. A run that has inherited it as ignored only passes it on to its root,
+        // which gets another when that run is asked to stop.
         let inner_roots = self.tree.pids("inner SIGTERM");
         let excused: HashSet<i32> =
             inner_roots.filter(|_| plan.provider.contains("ignore:SIGTERM")).collect();
