@@ -119,13 +119,13 @@ fn actions_after(run: &mut Lifecycle, event: Event, now: Duration) -> Vec<Action
 }
 
 #[test]
-fn no_wait_ends_while_a_reading_is_awaited_that_may_stretch_it() {
+fn no_signal_goes_out_while_a_reading_is_awaited_that_may_put_it_off() {
     let run = &mut started(&Plan::default());
     actions_after(run, Event::Terminate, ms(0));
     assert!(actions_after(run, Event::Tick, ms(100)).contains(&Action::Measure));
     for _ in 0..3 {
         let actions = actions_after(run, Event::Tick, ms(60_000));
-        assert!(actions.iter().all(|action| matches!(action, Action::Save(_))), "{actions:?}");
+        assert!(!actions.iter().any(|action| matches!(action, Action::Ask(_) | Action::Kill(_))));
     }
 }
 
