@@ -111,8 +111,8 @@ impl Poller {
     /// Makes `source` due whenever `fd` becomes readable.
     #[cfg(unix)]
     pub(super) fn watch(&self, fd: BorrowedFd, source: Source) -> io::Result<()> {
-        let fd = &mut mio::unix::SourceFd(&fd.as_raw_fd());
-        self.registry().register(fd, source.token(), mio::Interest::READABLE)
+        let (number, interest) = (fd.as_raw_fd(), mio::Interest::READABLE);
+        self.registry().register(&mut mio::unix::SourceFd(&number), source.token(), interest)
     }
 
     /// Hands each event of the last wait to `note`, once.
