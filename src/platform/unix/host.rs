@@ -121,7 +121,7 @@ impl contract::Host for Host {
     }
 
     fn reap(&GuardProcess(pid): &GuardProcess, identity: Option<Identity>, when: Reap) {
-        // That can happen in a host that ignores SIGCHLD or reaps every child.
+        // In a host that ignores SIGCHLD or reaps every child, another process may have the pid.
         let is_reused = || identity.is_some_and(|it| table::is_reused(Identity { pid, ..it }));
         let is_seen = || os::inspect(pid).ok().flatten().map(|it| it.identity()) == identity;
         match when {

@@ -129,6 +129,7 @@ impl Link {
 
     /// A Ctrl-C reaches guard and owner together, but the owner may exit before the guard has
     /// passed the signal on. So the guard is asked to send what it has, and its answer is awaited.
+    ///
     /// Returns whether a terminal can send the guard a Ctrl-C at all.
     pub fn await_keys(&mut self) -> bool {
         // A shell takes the terminal back as soon as the owner is dead, so the guard need not be in

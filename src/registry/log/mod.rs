@@ -189,4 +189,4 @@ fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

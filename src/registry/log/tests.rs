@@ -17,7 +17,7 @@ use crate::registry::sweep::Sweep;
 const KEY: u64 = 7;
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub(super) fn state() -> (TempDir, State) {
+pub(in crate::registry) fn state() -> (TempDir, State) {
     let folder = tempfile::tempdir().unwrap();
     let state = State::locate(Some(&folder.path().join("state")));
     (folder, state)

@@ -2,8 +2,6 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use tempfile::TempDir;
-
 use super::{MINUTE, Sweep, Swept};
 use crate::model::identity::Identity;
 use crate::model::plan::Plan;
@@ -12,14 +10,9 @@ use crate::platform::contract::processes::Processes as _;
 use crate::protocol::message::RunProcesses;
 use crate::protocol::run_id::RunId;
 use crate::registry::lease::Lease;
+use crate::registry::log::tests::state;
 use crate::registry::record::Record;
 use crate::registry::state::State;
-
-fn state() -> (TempDir, State) {
-    let folder = tempfile::tempdir().unwrap();
-    let state = State::locate(Some(folder.path()));
-    (folder, state)
-}
 
 fn file_of_age(state: &State, name: &str, age: Duration) -> PathBuf {
     let folder = state.folder_of("/project".as_ref());
