@@ -7,13 +7,12 @@ use crate::model::report::{Cause, Report, Verdict};
 use crate::model::start_error::StartError;
 
 const LIMIT: u32 = 124;
-const FAILURE: u32 = 125;
 const CANNOT_START: u32 = 126;
 const NOT_FOUND: u32 = 127;
 
 /// The supervisor's own failure.
 pub(crate) fn failure() -> ExitStatus {
-    code(FAILURE)
+    code(native::FAILURE)
 }
 
 /// What went wrong with a run, besides what its report shows.

@@ -6,7 +6,7 @@ use std::io;
 use super::record::{self, Record, Standing};
 use super::state::State;
 use crate::model::identity::Identity;
-use crate::platform::contract::census::{Census as _, Search, Stray};
+use crate::platform::contract::census::{self as contract, Census as _, Search, Stray};
 use crate::platform::contract::connection::Connection as _;
 use crate::platform::contract::network::Network as _;
 use crate::platform::contract::processes::Processes as _;
@@ -67,7 +67,7 @@ fn is_abandoned(id: &RunId, state: &State) -> bool {
             .map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |_| true)
 }
 
-fn unreadable_of(record: &Record, state: &State, census: &Census) -> Vec<Stray> {
+fn unreadable_of(record: &Record, state: &State, census: &impl contract::Census) -> Vec<Stray> {
     // A sidecar has no tree, and a run that has ended well since we read its record has left none.
     if record.is_sidecar() || record.pid_scope != state.pid_scope || !record.is_still_there() {
         return Vec::new();
@@ -81,7 +81,11 @@ fn unreadable_of(record: &Record, state: &State, census: &Census) -> Vec<Stray> 
 ///
 /// Either its id cannot be read, or it is that of a later run which is abandoned too, and which
 /// may have been nested in this one. The second matters only to a key and a temporary folder.
-pub(super) fn possible_leftover(record: &Record, state: &State, census: &Census) -> Option<Stray> {
+pub(super) fn possible_leftover(
+    record: &Record,
+    state: &State,
+    census: &impl contract::Census,
+) -> Option<Stray> {
     let guard = record.processes.guard;
     let may_be_nested = |id: &str| {
         RunId::known_parts(id).is_some_and(|id| {
@@ -95,3 +99,6 @@ pub(super) fn possible_leftover(record: &Record, state: &State, census: &Census)
     };
     nested().or_else(|| unreadable_of(record, state, census).into_iter().next())
 }
+
+#[cfg(test)]
+pub(super) mod tests;

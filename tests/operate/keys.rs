@@ -128,6 +128,8 @@ fn a_wait_ends_at_a_signal_or_with_its_owner() {
     let scene = Scene::new();
     let _run = scene.live("--key web", "up hang");
     let (mut next, _) = waiting(&scene, &format!("--key-wait {ENDLESS}"));
+    // The first is no request to stop, and the wait would end by it if it were taken for one.
+    next.process().signal(Signal::SIGUSR1);
     next.process().signal(Signal::SIGTERM);
     assert_eq!(next.wait().signal(), Some(libc::SIGTERM));
 

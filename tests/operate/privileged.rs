@@ -84,6 +84,8 @@ fn a_record_of_another_user_or_an_unreadable_one_is_neither_believed_nor_removed
     assert!(scene.run(&["sh", "-c", script]).status.success());
     let swept = Said::by(&mut scene.as_nobody("theirs", "sweep --json")).success();
     assert_eq!(json(swept.as_bytes())["kept"], 1);
+    let listed = Said::by(&mut scene.as_nobody("theirs", "list"));
+    assert!(listed.code == Some(1) && listed.stderr.contains("/run-"), "{listed:?}");
 }
 
 #[test]

@@ -10,3 +10,6 @@ mod windows;
 pub(crate) use unix::*;
 #[cfg(windows)]
 pub(crate) use windows::*;
+
+/// The exit code of our own failure, as `env` and `timeout` have it.
+pub(crate) const FAILURE: u32 = 125;

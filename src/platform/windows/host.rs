@@ -29,7 +29,6 @@ use crate::platform::contract::host::{
 
 /// A program that has not called back by then is no supervisor. It is long, for a loaded machine.
 const CALL_LIMIT: Duration = Duration::from_secs(20);
-const FAILURE: u32 = 125;
 const EXIT_LIMIT: Duration = Duration::from_secs(1);
 
 /// The main thread's id, noted only if we were called before `main`. The thread has no name by
@@ -58,7 +57,7 @@ impl contract::Host for Host {
     }
 
     fn exit_after(body: impl FnOnce() -> ExitStatus) -> ! {
-        this::exit_now(native::code_of(body()).unwrap_or(FAILURE))
+        this::exit_now(native::code_of(body()).unwrap_or(native::FAILURE))
     }
 
     fn own_executable() -> io::Result<PathBuf> {

@@ -3,14 +3,13 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::{MINUTE, Sweep, Swept};
-use crate::model::identity::Identity;
-use crate::model::plan::Plan;
+use crate::model::plan::{Bytes, Plan};
 use crate::platform::Processes;
 use crate::platform::contract::processes::Processes as _;
-use crate::protocol::message::RunProcesses;
-use crate::protocol::run_id::RunId;
+use crate::protocol::message::{RunProcesses, to_line};
 use crate::registry::lease::Lease;
 use crate::registry::log::tests::state;
+use crate::registry::orphans::tests::killed;
 use crate::registry::record::Record;
 use crate::registry::state::State;
 
@@ -19,6 +18,11 @@ fn file_of_age(state: &State, name: &str, age: Duration) -> PathBuf {
     let file = state.in_folder(&folder, || File::create(folder.join(name))).unwrap();
     file.set_modified(SystemTime::now() - age).unwrap();
     folder.join(name)
+}
+
+fn killed_holder(state: &State) -> Record {
+    let processes = RunProcesses::alone(&killed(state, 1));
+    Record::new(processes, state, "/project".as_ref(), std::iter::empty())
 }
 
 fn sweep(state: &State) -> Swept {
@@ -46,10 +50,8 @@ fn a_file_that_only_resembles_a_lock_is_left() {
 #[test]
 fn a_temporary_folder_stays_while_the_root_runs_that_its_lease_names() {
     let (_folder, state) = state();
-    let killed = Identity { start: Processes::own().start + 1_000_000, ..Processes::own() };
-    let id = RunId { guard: killed, scope: state.scope(), key: None, spare: Vec::new() };
-    let holder =
-        Record::new(RunProcesses::alone(&id), &state, "/project".as_ref(), std::iter::empty());
+    let holder = killed_holder(&state);
+    let killed = holder.processes.guard;
     let mut lease = Lease::new(&state, holder, true);
     lease.take(false).and_then(|()| lease.make_temp_dir(&Plan::default())).unwrap();
     let stays = |lease: &mut Lease, root| {
@@ -58,4 +60,19 @@ fn a_temporary_folder_stays_while_the_root_runs_that_its_lease_names() {
         fs::exists(lease.temp_dir().unwrap()).unwrap()
     };
     assert_eq!([Processes::own(), killed].map(|root| stays(&mut lease, root)), [true, false]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "there a path below a file counts as gone")]
+fn a_lease_is_kept_while_its_folder_cannot_be_removed() {
+    let (folder, state) = state();
+    let mut holder = killed_holder(&state);
+    let own_name = Lease::new(&state, holder.clone(), true).temp_dir().unwrap();
+    let obstacle = folder.path().join("no folder");
+    holder.temp_dir = Some(Bytes::of(obstacle.join(own_name.file_name().unwrap())));
+    fs::write(file_of_age(&state, "1.lease", Duration::ZERO), to_line(&holder)).unwrap();
+    File::create(&obstacle).unwrap();
+    assert_eq!(sweep(&state), Swept { kept: 1, ..Swept::default() });
+    fs::remove_file(obstacle).unwrap();
+    assert_eq!(sweep(&state), Swept { temporary: 1, folders: 1, ..Swept::default() });
 }

@@ -57,7 +57,7 @@ pub(super) fn supervisor(
     match equip() {
         Ok(parts) => Role::Supervisor(Box::new(parts)),
         Err(error) => {
-            shared.note_exit(native::exited_with(125));
+            shared.note_exit(native::exited_with(native::FAILURE));
             Role::Unfit(error)
         }
     }

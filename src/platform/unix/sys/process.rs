@@ -9,6 +9,7 @@ use nix::unistd;
 
 use super::{check, os, signal, uninterrupted};
 use crate::model::identity::Pid;
+use crate::model::native;
 use crate::model::usage::Usage;
 
 pub(crate) fn own_pid() -> Pid {
@@ -86,9 +87,9 @@ pub(crate) fn exit_as(status: ExitStatus) -> ! {
     }
     // We get here as the first process of a container, which survives a signal that it sends
     // itself. It exits with the code that a shell would give for that signal.
-    let code = status.code().or(status.signal().map(|number| 128 + number)).unwrap_or(125);
+    let code = status.code().or(status.signal().map(|number| 128 + number));
     // SAFETY: it only ends the process.
-    unsafe { libc::_exit(code) }
+    unsafe { libc::_exit(code.unwrap_or(native::FAILURE as i32)) }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
