@@ -72,7 +72,8 @@ fn flows(name: &str, lineup: &[Contender], how: Flow) -> io::Result<[Figure; 3]>
     in_turns(1, lineup, |contender| {
         flow(contender, Flow { total: how.total / 8, thorough: true, ..how })
     })?;
-    let samples = in_turns(15, lineup, |contender| flow(contender, how))?;
+    // A flow is fast or slow by which of its three processes share a processor, so it takes many.
+    let samples = in_turns(45, lineup, |contender| flow(contender, how))?;
     let figure = |name: &str, unit, value: fn(&Flowed) -> f64| {
         Figure::new(
             name,
