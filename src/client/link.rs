@@ -42,7 +42,7 @@ pub(crate) struct RemoteState {
     pub has_ended: bool,
     /// When a close that has been asked for is forced, if ever.
     pub force_at: Option<Instant>,
-    /// Until when the supervisor has said that it waits for runs inside its own.
+    /// Until when the supervisor has said that it needs, beyond its stop time.
     pub postponed_until: Option<Instant>,
     pub close_was_asked: bool,
     pub kill_was_asked: bool,
@@ -104,9 +104,10 @@ impl RemoteState {
             | Message::Up
             | Message::Released
             | Message::Exiting { .. } => {}
-            Message::Postponed(by) => {
+            Message::Postponed(_) if self.kill_was_asked => {}
+            Message::Postponed(by) | Message::Removing(by) => {
                 self.postponed_until = after(by.saturating_add(SLACK));
-                if self.force_at.is_some() && !self.kill_was_asked {
+                if self.force_at.is_some() {
                     self.force_at = self.force_at.max(self.postponed_until);
                 }
             }

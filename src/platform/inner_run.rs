@@ -26,7 +26,7 @@ pub(super) struct InnerRun {
     stop_time: Duration,
     asked_at: Option<Moment>,
     /// The later deadline that the inner supervisor has announced, because its tree is still
-    /// working or it waits for inner runs of its own.
+    /// working, it waits for inner runs of its own, or it removes a large folder.
     postponed_until: Moment,
 }
 
@@ -73,7 +73,9 @@ impl InnerRun {
         for message in self.decoder.feed(&buffer[..count]) {
             match message {
                 Message::StopTime(time) => self.stop_time = time,
-                Message::Postponed(by) => self.postponed_until = now.saturating_add(by),
+                Message::Postponed(by) | Message::Removing(by) => {
+                    self.postponed_until = now.saturating_add(by)
+                }
                 _ => {}
             }
         }

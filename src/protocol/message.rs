@@ -101,6 +101,9 @@ pub(crate) enum Message {
     StopTime(Duration),
     /// Runs inside this one put off its last word, to at most this long from now.
     Postponed(Duration),
+    /// The tree is gone, and its temporary folder is being removed. It is said again within this
+    /// time for as long as that goes on. Unlike [`Message::Postponed`], it holds after a kill too.
+    Removing(Duration),
     /// The default grace is over, and these, listed for a person, are about to be killed.
     OutlastedGrace(String),
     /// The end of stderr, and how many times that it has been asked for.

@@ -111,7 +111,8 @@ impl Lease {
     }
 
     /// What may still be used by a process of the tree stays, until a sweep finds it free.
-    pub fn give_back(mut self, report: &Report) {
+    /// `on_progress` is called after each entry of the folder that has been removed.
+    pub fn give_back(mut self, report: &Report, mut on_progress: impl FnMut()) {
         let spared = report.spared.iter().map(|spared| Survivor {
             pid: spared.pid,
             name: spared.name.clone(),
@@ -124,7 +125,11 @@ impl Lease {
         {
             return self.rewrite();
         }
-        if let Err(error) = remove_temp_dir(&self.holder, usize::MAX) {
+        let mut to_the_end = || {
+            on_progress();
+            true
+        };
+        if let Err(error) = remove_temp_dir(&self.holder, &mut to_the_end) {
             return log::warn!(
                 "{:?} cannot be removed: {error}",
                 self.temp_dir().unwrap_or_default()
@@ -162,13 +167,17 @@ fn place_for_temp_dirs() -> PathBuf {
     usual.ancestors().filter(is_a_runs).last().and_then(Path::parent).unwrap_or(&usual).to_owned()
 }
 
-/// Removes up to `most` entries of the holder's temporary folder, and returns whether it is gone.
-pub(super) fn remove_temp_dir(holder: &Record, most: usize) -> io::Result<bool> {
+/// Removes entries of the holder's temporary folder while `go_on` says so, and returns whether it is
+/// gone.
+pub(super) fn remove_temp_dir(
+    holder: &Record,
+    go_on: &mut dyn FnMut() -> bool,
+) -> io::Result<bool> {
     // Whatever a damaged lease says, only a folder that has the run's own name is removed.
     let own_name = temp_dir_name(holder);
     let is_own = |path: &PathBuf| own_name.as_ref().is_some_and(|name| path.ends_with(name));
     match holder.temp_dir.as_ref().map(Bytes::to_path).filter(is_own) {
-        Some(path) => Files::remove_folder(&path, most),
+        Some(path) => Files::remove_folder(&path, go_on),
         None => Ok(true),
     }
 }

@@ -129,7 +129,8 @@ impl Sweep {
     }
 
     fn give_back(&mut self, holder: Box<Record>) {
-        match lease::remove_temp_dir(&holder, REMOVED_A_STEP) {
+        let mut allowance = 1..REMOVED_A_STEP;
+        match lease::remove_temp_dir(&holder, &mut || allowance.next().is_some()) {
             Ok(false) => self.expired = Some(holder),
             Ok(true) => {
                 let is_removed = holder.read_from.is_some_and(|file| fs::remove_file(file).is_ok());

@@ -601,7 +601,7 @@ impl Supervisor {
             log.write_lines(&outcome.lines_for_the_log(&setup.plan));
             log.close();
         }
-        self.resources.give_back(outcome.report());
+        self.resources.give_back(outcome.report(), &mut reporter.peers);
         // Whoever hears `finished` may start again at once, and has to find the key free.
         reporter.peers.stop_listening();
         self.registration.leave(outcome.report());

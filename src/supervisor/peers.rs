@@ -190,7 +190,8 @@ impl Peers {
                 Message::Tail { .. }
                 | Message::Ready(_)
                 | Message::Registered
-                | Message::Postponed(_) => queue.push_within(BACKLOG, &line),
+                | Message::Postponed(_)
+                | Message::Removing(_) => queue.push_within(BACKLOG, &line),
                 // A run sends only a fixed number of the other messages, so they need no limit, and
                 // none may be lost.
                 _ => queue.push(&line),
@@ -210,6 +211,12 @@ impl Peers {
         if let Some(tail) = tail.filter(|tail| was_asked || !tail.is_empty()) {
             self.tell(&Message::Tail { asked: self.tails_asked, bytes: Bytes(tail) });
         }
+    }
+
+    /// For work outside the loop. Those who have connected meanwhile are told too.
+    pub fn tell_of_removal(&mut self, patience: Duration) {
+        self.accept();
+        self.tell(&Message::Removing(patience));
     }
 
     /// Accepts the waiting peers and closes the socket. Call it before `finished` is sent, so that

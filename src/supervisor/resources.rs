@@ -1,7 +1,9 @@
 //! The free port and the temporary folder: taking them, and telling the provider of them.
 
 use std::borrow::Cow;
+use std::time::{Duration, Instant};
 
+use super::peers::Peers;
 use super::setup::Setup;
 use crate::model::identity::Identity;
 use crate::model::plan::{Bytes, PORT_PLACEHOLDER, Plan, TEMP_DIR_PLACEHOLDER};
@@ -15,6 +17,10 @@ use crate::registry::lease::Lease;
 use crate::registry::record::Record;
 
 const PORT_VARIABLE: &str = "PORT";
+/// How long the removal of one entry may take, before the peers take us for stuck.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(5);
+/// Well within the least time that a peer gives a kill.
+const TELL_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(super) struct Resources {
@@ -71,8 +77,17 @@ impl Resources {
         self.lease.iter_mut().for_each(Lease::resume);
     }
 
-    pub fn give_back(self, report: &Report) {
-        self.lease.into_iter().for_each(|lease| lease.give_back(report));
+    /// A large folder takes longer than the stop time, after which the peers would kill us. So they
+    /// are told for as long as the removal gets on.
+    pub fn give_back(self, report: &Report, peers: &mut Peers) {
+        let Some(lease) = self.lease else { return };
+        let mut told_at: Option<Instant> = None;
+        lease.give_back(report, || {
+            if told_at.is_none_or(|at| at.elapsed() >= TELL_EVERY) {
+                told_at = Some(Instant::now());
+                peers.tell_of_removal(REMOVAL_PATIENCE);
+            }
+        });
     }
 }
 

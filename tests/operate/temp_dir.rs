@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use nix::sys::signal::Signal;
 
 use crate::desk::{Said, WITH_ESCAPEE, entries, read};
-use crate::support::{CONTAINER, IS_PORTABLE, NOBODY, ORPHANLESS, Scene, unshare};
+use crate::support::{
+    CONTAINER, IS_PORTABLE, NOBODY, ORPHANLESS, Scene, Started, can_run, unshare,
+};
 
 /// The one that a lease names.
 fn temp_dir(scene: &Scene) -> PathBuf {
@@ -100,4 +102,45 @@ fn it_is_made_beside_that_of_an_outer_run_and_for_the_providers_user() {
     let inner = format!("--temp-dir {ORPHANLESS} --temp-dir --uid {NOBODY} sh -c");
     let said = Said::by(scene.binary(&inner).arg(script).env("TMPDIR", scene.folder()));
     assert_eq!(PathBuf::from(said.success().trim_end()), scene.folder());
+}
+
+/// Stops a run whose folder takes 5 s to remove, against a stop time of 2 s.
+fn assert_a_slow_removal_is_waited_for(outer_run: &str, stop: &str) {
+    if !can_run("strace -o /dev/null true") {
+        return;
+    }
+    let scene = Scene::new();
+    let slow = "strace -fo /dev/null --seccomp-bpf -e trace=unlinkat \
+        -e inject=unlinkat:delay_exit=100ms";
+    let options = "--key k --temp-dir --term-grace 0 --reap-timeout 1s --drain-timeout 1s";
+    let words = slow.split_whitespace().chain(outer_run.split_whitespace()).map(String::from);
+    let run = scene.supervised(options, &scene.standin("up hang"));
+    let mut traced = scene.command(&words.chain(run).collect::<Vec<_>>());
+    let _traced = Started(traced.env("TMPDIR", scene.folder()).spawn().expect("a start"));
+    scene.saw("root", "up");
+    scene.event("started");
+    let folder = temp_dir(&scene);
+    (0..50).for_each(|name| fs::create_dir(folder.join(name.to_string())).expect("a folder"));
+    let stopped = &scene.ask(stop)[0];
+    assert!(stopped["tree"] == "exited" && stopped["error"].is_null(), "{stopped}");
+    assert!(!folder.exists());
+}
+
+#[test]
+#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs a subreaper")]
+fn a_stop_waits_for_a_slow_removal() {
+    assert_a_slow_removal_is_waited_for("", "stop --key k");
+}
+
+#[test]
+#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs a subreaper")]
+fn a_kill_waits_for_a_slow_removal() {
+    assert_a_slow_removal_is_waited_for("", "stop --key k --now");
+}
+
+#[test]
+#[cfg_attr(any(orphanless_force_portable, not(target_os = "linux")), ignore = "needs a subreaper")]
+fn an_outer_run_waits_for_a_slow_removal() {
+    let outer = format!("{ORPHANLESS} --key outer --term-grace 0 --");
+    assert_a_slow_removal_is_waited_for(&outer, "stop --key outer");
 }

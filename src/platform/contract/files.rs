@@ -43,10 +43,10 @@ pub(crate) trait Files {
         Ok(())
     }
 
-    /// Removes up to `most` entries of a folder, and returns whether the folder is gone. No link,
-    /// mount or junction in it is followed. After an entry that cannot be removed, it goes on with
-    /// the others.
-    fn remove_folder(path: &Path, most: usize) -> io::Result<bool>;
+    /// Removes a folder, and returns whether it is gone. After each entry that it has removed, it
+    /// asks whether to `go_on`. No link, mount or junction is followed. After an entry that cannot
+    /// be removed, it goes on with the others.
+    fn remove_folder(path: &Path, go_on: &mut dyn FnMut() -> bool) -> io::Result<bool>;
 
     /// Never blocks, not even if `path` is a FIFO.
     fn open(path: &Path, how: Open) -> io::Result<File>;

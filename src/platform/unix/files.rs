@@ -63,8 +63,8 @@ impl contract::Files for Files {
         to.uid.map_or(Ok(()), |uid| std::os::unix::fs::lchown(path, Some(uid), to.gid))
     }
 
-    fn remove_folder(path: &Path, most: usize) -> io::Result<bool> {
-        super::removal::remove_folder(path, most)
+    fn remove_folder(path: &Path, go_on: &mut dyn FnMut() -> bool) -> io::Result<bool> {
+        super::removal::remove_folder(path, go_on)
     }
 
     fn open(path: &Path, how: Open) -> io::Result<File> {

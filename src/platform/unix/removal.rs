@@ -19,35 +19,36 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 /// removed from there in a later pass.
 const DEEPEST: usize = 16;
 
-/// Removes up to `most` entries, and returns whether the folder is gone.
-pub(super) fn remove_folder(path: &Path, most: usize) -> io::Result<bool> {
+/// Returns whether the folder is gone. It stops early once `go_on` has said no.
+pub(super) fn remove_folder(path: &Path, go_on: &mut dyn FnMut() -> bool) -> io::Result<bool> {
     let path = CString::new(path.as_os_str().as_bytes())?;
-    let mut removal = Removal { allowance: most, failure: None };
+    let mut removal = Removal { go_on, is_called_off: false, has_got_on: false, failure: None };
     loop {
-        let before = removal.allowance;
         if removal.remove(AT_FDCWD, &path, None, 0) {
             return Ok(true);
         }
         // Another pass finds the folders that were moved to the top, and entries that a listing has
         // missed.
-        match (removal.allowance, removal.failure.take()) {
-            (0, _) => return Ok(false),
-            (left, failure) if left == before => {
-                return Err(failure.unwrap_or(Errno::ENOTEMPTY).into());
-            }
-            _ => {}
+        let failure = removal.failure.take();
+        if removal.is_called_off {
+            return Ok(false);
+        }
+        if !std::mem::take(&mut removal.has_got_on) {
+            return Err(failure.unwrap_or(Errno::ENOTEMPTY).into());
         }
     }
 }
 
-struct Removal {
-    /// How many more entries may be removed or moved.
-    allowance: usize,
+struct Removal<'a> {
+    go_on: &'a mut dyn FnMut() -> bool,
+    is_called_off: bool,
+    /// Whether this pass has removed or moved an entry.
+    has_got_on: bool,
     /// The first error. Removal goes on after it.
     failure: Option<Errno>,
 }
 
-impl Removal {
+impl Removal<'_> {
     /// Returns whether `name` is gone. `top` is `None` for the whole folder.
     fn remove(
         &mut self,
@@ -64,7 +65,10 @@ impl Removal {
             outcome => outcome,
         };
         match outcome {
-            Ok(()) => self.allowance = self.allowance.saturating_sub(1),
+            Ok(()) => {
+                self.has_got_on = true;
+                self.is_called_off |= !(self.go_on)();
+            }
             Err(Errno::ENOENT) => {}
             Err(errno) => {
                 self.failure.get_or_insert(errno);
@@ -89,7 +93,7 @@ impl Removal {
         let mut listing = Dir::openat(inside, c".", OFlag::O_CLOEXEC, Mode::empty())?;
         for entry in listing.iter() {
             let entry = entry?;
-            if self.allowance == 0 {
+            if self.is_called_off {
                 break;
             }
             if ![c".", c".."].contains(&entry.file_name()) {

@@ -68,9 +68,9 @@ impl contract::Files for Files {
         patiently(|| sys::fs::create_private_folder(path))
     }
 
-    fn remove_folder(path: &Path, most: usize) -> io::Result<bool> {
+    fn remove_folder(path: &Path, go_on: &mut dyn FnMut() -> bool) -> io::Result<bool> {
         // A process that has just ended may hold its files for a moment longer.
-        patiently(|| super::removal::remove_folder(path, most))
+        patiently(|| super::removal::remove_folder(path, go_on))
     }
 
     fn open(path: &Path, how: Open) -> io::Result<File> {
@@ -110,7 +110,7 @@ fn open_to_inspect(path: &Path) -> io::Result<File> {
     patiently(|| options.open(path))
 }
 
-fn patiently<T>(attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
+fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let passing = [ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, ERROR_DELETE_PENDING];
     for pause in PAUSES_MS.map(Duration::from_millis) {
         match attempt() {

@@ -57,6 +57,7 @@ fn news() -> Vec<Message> {
         Message::RootExited(RootExit { status: native::ended_by(40) }),
         Message::RootExited(RootExit { status: None }),
         Message::Stopping { cause: Cause::Close, step: Step::Sigterm },
+        Message::Removing(std::time::Duration::from_secs(5)),
         Message::Tail { asked: 2, bytes: Bytes(b"\0\n\xfe".into()) },
         Message::Finished(Report {
             status: Some(native::exited_with(0)),

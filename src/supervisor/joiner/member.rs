@@ -93,7 +93,7 @@ impl Member {
                 self.joiner.reporter.announce_ready(&ready, !ready.line.is_empty());
             }
             Message::RootExited(exit) => self.say_root_exit(exit),
-            Message::Stopping { .. } | Message::Postponed(_) => {
+            Message::Stopping { .. } | Message::Postponed(_) | Message::Removing(_) => {
                 self.joiner.reporter.announce(message)
             }
             Message::Exiting { exit, messages } => {
