@@ -9,6 +9,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod container;
 mod defaults;
 mod dozing;
 mod install;

@@ -39,7 +39,8 @@ pub fn sandboxed(test: impl FnOnce(Sandbox)) {
     again.args(&apart[1..]).args(["sh", "-c", ENTER, "sh"]).args(rerun::words());
     again.env_clear().env(rerun::VARIABLE, "1").env("PATH", env::join_paths(path).expect("a PATH"));
     again.env("ORPHANLESS_STATE_DIR", home.path().join("state"));
-    again.envs(["HOME", "TMPDIR", "TMUX_TMPDIR"].map(|name| (name, home.path())));
+    again
+        .envs(["HOME", "TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, home.path())));
     again.env("SHELL", "/bin/sh").current_dir(home.path());
     let output = again.output().expect("unshare");
 
