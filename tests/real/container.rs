@@ -5,7 +5,7 @@ use std::fs;
 use crate::install;
 use crate::recipes::{recipe, shell, write};
 use crate::sandbox::{START_PATIENCE, Sandbox, sandboxed};
-use crate::support::{AT_LEISURE, PATIENCE, Started, can_run, poll};
+use crate::support::{AT_LEISURE, Started, can_run, poll};
 
 /// It asks for nothing that the sandbox lacks. crun refuses a machine with both kinds of cgroups,
 /// and the usual locks are in /dev/shm, where the user's own podman has them too.
@@ -27,7 +27,8 @@ const BUILD_IMAGE: &str = r#"
             --change "ENV LD_LIBRARY_PATH=${redis%/bin/*}/lib" - docker.io/library/redis
 "#;
 
-fn with_an_image(test: impl FnOnce(Sandbox)) {
+/// `test` also gets the name of the one process that rootless podman keeps for good.
+fn with_an_image(test: impl FnOnce(Sandbox, &str)) {
     if !can_run("podman --version")
         || !can_run("runc --version")
         || !install::server("redis-server")
@@ -39,7 +40,8 @@ fn with_an_image(test: impl FnOnce(Sandbox)) {
         write(".config/containers/containers.conf", SETTINGS);
         write(".config/containers/storage.conf", "storage.driver = 'vfs'");
         shell(BUILD_IMAGE);
-        test(sandbox);
+        let [pause] = <[String; 1]>::try_from(sandbox.names()).expect("one process");
+        test(sandbox, &pause);
     });
 }
 
@@ -60,20 +62,13 @@ fn containers() -> usize {
     String::from_utf8_lossy(&shell("podman ps --all --quiet").stdout).lines().count()
 }
 
-/// Rootless podman keeps one process for good, which the image's import has started.
-#[track_caller]
-fn assert_only_podmans_own_is_left(sandbox: &Sandbox) {
-    let is_so = poll(PATIENCE, AT_LEISURE, || (sandbox.names().len() == 1).then_some(()));
-    assert!(is_so.is_some(), "left: {:?}", sandbox.names());
-}
-
 #[test]
 fn a_container_ends_politely_with_its_owner() {
-    with_an_image(|sandbox| {
+    with_an_image(|sandbox, pause| {
         let mut owner = start(&sandbox, recipe("A container"));
         assert_eq!(containers(), 1);
         owner.kill();
-        assert_only_podmans_own_is_left(&sandbox);
+        sandbox.assert_only_left(&[pause]);
         assert!(has_said("DB saved on disk"));
         assert_eq!(containers(), 0);
     });
@@ -81,12 +76,12 @@ fn a_container_ends_politely_with_its_owner() {
 
 #[test]
 fn the_hook_removes_a_container_that_was_killed() {
-    with_an_image(|sandbox| {
+    with_an_image(|sandbox, pause| {
         let command = recipe("A container").replacen("orphanless", "orphanless --key db", 1);
         for (command, left) in [(command.clone(), 0), (command.replace("podman rm", ":"), 1)] {
             let _owner = start(&sandbox, &command);
             shell("orphanless stop --key db --now");
-            assert_only_podmans_own_is_left(&sandbox);
+            sandbox.assert_only_left(&[pause]);
             assert_eq!(containers(), left, "{command}");
         }
     });

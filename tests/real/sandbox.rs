@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::install::{self, PROJECT};
 use crate::support::{
-    AT_LEISURE, CLOSELY, CONTAINER, ORPHANLESS, Process, Started, poll, rerun, unshare,
+    AT_LEISURE, CLOSELY, CONTAINER, ORPHANLESS, PATIENCE, Process, Started, poll, rerun, unshare,
 };
 
 /// Real programs start slowly on a busy machine.
@@ -106,6 +106,13 @@ impl Sandbox {
 
     pub fn names(&self) -> Vec<String> {
         self.processes().into_iter().map(|(_, name)| name).collect()
+    }
+
+    /// Waits until nothing runs but `rest`, which are in no tree.
+    #[track_caller]
+    pub fn assert_only_left(&self, rest: &[&str]) {
+        let is_so = poll(PATIENCE, AT_LEISURE, || (self.names() == rest).then_some(()));
+        assert!(is_so.is_some(), "left: {:?}", self.names());
     }
 
     /// SIGKILLs `owner`, and returns how long it took until nothing ran, if `limit` was enough.

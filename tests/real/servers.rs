@@ -7,15 +7,8 @@ use std::process::Command;
 use crate::install;
 use crate::recipes::{recipe, shell, write};
 use crate::sandbox::{START_PATIENCE, Sandbox, sandboxed};
-use crate::support::{AT_LEISURE, ORPHANLESS, PATIENCE, Started, can_run, poll};
+use crate::support::{AT_LEISURE, ORPHANLESS, Started, can_run, poll};
 use crate::work::postgres_state;
-
-/// Waits until nothing runs but `rest`: the owner's own children, which are in no tree.
-#[track_caller]
-fn assert_only_left(sandbox: &Sandbox, rest: &[&str]) {
-    let is_so = poll(PATIENCE, AT_LEISURE, || (sandbox.names() == rest).then_some(()));
-    assert!(is_so.is_some(), "left: {:?}", sandbox.names());
-}
 
 #[track_caller]
 fn kill_owner_of(sandbox: &Sandbox, mut owner: Started, servers: &[&str]) {
@@ -44,7 +37,7 @@ fn postgres_through_pg_ctl() {
         // At once, while the first may be shutting down, and with a client that stays connected.
         write_tests(r"exec psql -c 'table work' -c '\! echo ready' -c 'select pg_sleep(600)'");
         kill_owner_of(&sandbox, sandbox.owner(&["sh", "script"]), &["postgres", "psql"]);
-        assert_only_left(&sandbox, &[]);
+        sandbox.assert_only_left(&[]);
         assert_eq!(postgres_state(), "shut down");
         let log = fs::read_to_string("postgres.log").expect("a log");
         assert_eq!(log.matches("database system is shut down").count(), 2, "{log}");
@@ -68,7 +61,7 @@ fn postgres_with_no_further_option() {
         shell("printf \"fsync=off\\nunix_socket_directories='$PWD'\\n\" >> db/postgresql.conf");
         write("script", SCRIPT);
         kill_owner_of(&sandbox, sandbox.owner(&["sh", "-e", "script"]), &["postgres"]);
-        assert_only_left(&sandbox, &[]);
+        sandbox.assert_only_left(&[]);
         assert_eq!(postgres_state(), "shut down");
     });
 }
@@ -87,7 +80,7 @@ fn redis_and_nginx_from_a_script() {
         write("script", recipe("Redis and nginx in a test script"));
         write_tests(TESTS);
         kill_owner_of(&sandbox, sandbox.owner(&["sh", "script"]), &["redis-server", "nginx"]);
-        assert_only_left(&sandbox, &["sleep"]);
+        sandbox.assert_only_left(&["sleep"]);
         assert!(fs::exists("dump.rdb").expect("a folder"), "redis saves at a clean shutdown");
         assert!(fs::read_to_string("nginx.log").expect("a log").contains("gracefully"));
     });
@@ -105,7 +98,7 @@ fn a_daemon_that_has_closed_its_outputs_does_not_keep_a_pipeline_waiting() {
     sandboxed(|sandbox| {
         write("script", SCRIPT);
         kill_owner_of(&sandbox, sandbox.owner(&["sh", "script"]), &["redis-server"]);
-        assert_only_left(&sandbox, &[]);
+        sandbox.assert_only_left(&[]);
     });
 }
 
@@ -156,7 +149,7 @@ fn one_server_under_nextest() {
         runners[1..].iter_mut().for_each(Started::kill);
         write("go", "");
         assert!(runners[0].wait().success());
-        assert_only_left(&sandbox, &[]);
+        sandbox.assert_only_left(&[]);
     });
 }
 
