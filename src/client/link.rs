@@ -42,7 +42,7 @@ pub(crate) struct RemoteState {
     pub has_ended: bool,
     /// When a close that has been asked for is forced, if ever.
     pub force_at: Option<Instant>,
-    /// Until when the supervisor has said that it needs, beyond its stop time.
+    /// The later deadline that the supervisor has announced, if its stop time is not enough.
     pub postponed_until: Option<Instant>,
     pub close_was_asked: bool,
     pub kill_was_asked: bool,

@@ -129,6 +129,7 @@ impl Sweep {
     }
 
     fn give_back(&mut self, holder: Box<Record>) {
+        // It counts from 1, since the first entry has gone by the time that it is asked.
         let mut allowance = 1..REMOVED_A_STEP;
         match lease::remove_temp_dir(&holder, &mut || allowance.next().is_some()) {
             Ok(false) => self.expired = Some(holder),
